@@ -5,7 +5,7 @@ from functools import partial
 
 import click
 
-from configsvc.cli.shared.options import completer_for, format_option, reveal_option
+from configsvc.cli.shared.options import completer_for, format_option, now_option, reveal_option
 from configsvc.cli.shared.output import display_value, print_json, print_lines, print_problems, printable, styled
 from configsvc.cli.shared.selection import Request, request_options
 from configsvc.commands.explain import Step
@@ -31,6 +31,7 @@ _LAYERS = {
 @click.command()
 @click.argument("name", metavar="[GROUP.]NAME", shell_complete=completer_for("variables"))
 @partial(request_options, masks=lambda options: not options["reveal"])
+@now_option
 @format_option("text", "json")
 @reveal_option
 def explain(request: Request, name: str, output: str, reveal: bool) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from configsvc.cli.shared.invocation import directory
-from configsvc.cli.shared.options import mask_option, reveal_option
+from configsvc.cli.shared.options import mask_option, now_option, reveal_option
 from configsvc.cli.shared.output import display_value, print_bytes, print_problems, print_table, say
 from configsvc.cli.shared.selection import Request, request_options
 from configsvc.commands.export import Secrets
@@ -67,6 +67,7 @@ def _format_notes(file: Path, output: str, chosen: bool, separator: str | None) 
 
 @click.command()
 @partial(request_options, prefetch=True, masks=_masks)
+@now_option
 @click.option(
     "--format",
     "output",

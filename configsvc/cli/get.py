@@ -5,7 +5,7 @@ from functools import partial
 import click
 
 from configsvc.cli.export import secret_handling
-from configsvc.cli.shared.options import completer_for, format_option, mask_option, reveal_option
+from configsvc.cli.shared.options import completer_for, format_option, mask_option, now_option, reveal_option
 from configsvc.cli.shared.output import print_bytes, print_json, print_problems
 from configsvc.cli.shared.selection import Request, request_options
 from configsvc.commands.export import Secrets
@@ -16,6 +16,7 @@ from configsvc.model.data import as_text
 @click.command()
 @click.argument("name", metavar="[GROUP.]NAME", shell_complete=completer_for("variables"))
 @partial(request_options, masks=lambda options: options["mask"])
+@now_option
 @format_option("text", "json")
 @reveal_option
 @mask_option

@@ -46,6 +46,12 @@ class Origin(NamedTuple):
         """Return whether this is in a schema's `fallback`. Its layer is that of the file that it fills in."""
         return self.layer in (Layer.GROUP, Layer.JOB) and (self.file or "").startswith("schemas/")
 
+    @property
+    def rollout(self) -> str | None:
+        """Return the name of the rollout that this is in, if it is in one."""
+        folder, _, name = (self.file or "").rpartition("/")
+        return name.rpartition(".")[0] if folder == f"environments/{self.environment}/rollouts" else None
+
     def __str__(self) -> str:
         if self.file is None:
             return {Layer.STATE: "the job's state", Layer.PARENT: "the parent run"}.get(self.layer, "--set")

@@ -1,9 +1,11 @@
 """A rollout's schedule, and the stages that have begun at a given time. Nothing here reads a clock or a store."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+from urllib.parse import quote, unquote
 
 
 class RolloutStage(NamedTuple):
@@ -76,3 +78,43 @@ class Schedule(NamedTuple):
     def includes(self, stages_begun: int, job: str | None, customer: str | None) -> bool:
         """Return whether a run of this job and customer is in one of the stages that have begun."""
         return any(stage.includes(job, customer) for stage in self.stages[:stages_begun])
+
+
+class StagesBegun(NamedTuple):
+    """How far an environment's rollouts had come when a job tree started. Every run of the tree uses the same."""
+
+    counts: tuple[tuple[str, int], ...] = ()
+    """The name of each rollout that is in force, with the number of its stages that have begun."""
+    job: str | None = None
+    """The job of the tree's root, which decides for its children. None lets the selection's own job decide."""
+
+    def for_job(self, job: str | None) -> "StagesBegun":
+        """Return the stages as a run of this job passes them on. The first run that has a job decides."""
+        return self._replace(job=self.job or job)
+
+
+When: TypeAlias = datetime | StagesBegun | None
+"""What decides a plan's rollouts: a time, the stages that a job tree started with, or None for the present."""
+
+
+def stages_to_text(counts: Sequence[tuple[str, int]]) -> str:
+    """Write the counts of `StagesBegun` in ASCII, for a header or a query."""
+    return ",".join(f"{quote(name, safe='', errors='replace')}:{count}" for name, count in counts) or "none"
+
+
+def stages_from_text(text: str) -> tuple[tuple[str, int], ...]:
+    """Read what `stages_to_text` wrote, or raise ValueError."""
+    counts = {}
+    for item in () if text == "none" else text.split(","):
+        if not (found := re.fullmatch(r"([^:]+):([1-9][0-9]{0,3})", item)) or unquote(found[1]) in counts:
+            raise ValueError("write the stages like name:2,other:1, or as none")
+        counts[unquote(found[1])] = int(found[2])
+    return tuple(counts.items())
+
+
+def stages_from_json(record: Any) -> StagesBegun | None:
+    """Read stages, or None, as `json` has written them."""
+    if record is None:
+        return None
+    counts, job = record
+    return StagesBegun(tuple((name, count) for name, count in counts), job)

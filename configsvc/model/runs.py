@@ -11,6 +11,7 @@ from typing import NamedTuple
 from configsvc.model.data import Data
 from configsvc.model.limits import KIB
 from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.model.rollouts import StagesBegun
 
 RUNNING, SUCCEEDED, FAILED, REFUSED, LOST = OUTCOMES = ("running", "succeeded", "failed", "refused", "lost")
 
@@ -92,6 +93,8 @@ class RunDetails(NamedTuple):
     """Whether some inputs are not listed at all, as when a loaded file could not be read."""
     included: Sequence[str] = ()
     """The child jobs that its engine runs in the same process. Their variables' inputs are named `JOB/KEY`."""
+    stages: StagesBegun | None = None
+    """How far the rollouts had come when its job tree started. None if its environment had none."""
 
     def owner_of(self, given: Input) -> tuple[str | None, str]:
         """Return the included job that got an input, or None if the run itself did, and the input's name there."""
@@ -124,6 +127,8 @@ class RunReport(NamedTuple):
     """None leaves the details of an earlier report as they are."""
     lost_after: int | None = None
     """The number of seconds without another report after which the run counts as lost."""
+    rollouts: Mapping[str, int] | None = None
+    """Each rollout whose values it got, with the number of stages that had begun. None if the runner does not say."""
 
 
 class RecordedRun(NamedTuple):

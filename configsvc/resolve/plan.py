@@ -1,13 +1,17 @@
 """A Plan holds the definitions of the variables that one runner gets. It is plain data that needs no Snapshot."""
 
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from configsvc.documents.schemas import Load, Rule
 from configsvc.model.definitions import Definition, Layer, Reading, Reference, Source, inputs, references
 from configsvc.model.problems import Problem
 from configsvc.model.variables import Variable
+
+if TYPE_CHECKING:
+    from configsvc.model.rollouts import StagesBegun
 
 CUSTOMER_NEEDED = "customer-needed"
 """The problem code of an entry that has no value until a customer is selected."""
@@ -74,6 +78,12 @@ class Plan(NamedTuple):
     """Whether a server gave it to a caller who may not fetch. Its references and implicit loads are left unread."""
     state_versions: Mapping[str, int] = MappingProxyType({})
     """The version of each state variable that has been looked up, by key. It is 0 if nothing was ever stored."""
+    stages: "StagesBegun | None" = None
+    """The stages that it was planned with. None if its environment has no rollouts."""
+    expires: datetime | None = None
+    """When the first of the rollouts whose values it has ends."""
+    time: datetime | None = None
+    """The time that decided the stages, by the store's clock. These three fields are not in the plan's JSON."""
 
     @property
     def needs_state(self) -> bool:
@@ -85,6 +95,12 @@ class Plan(NamedTuple):
         if entry is None or not entry.variable.state or key in self.state_versions:
             return False
         return entry.winner is None or entry.winner.origin.layer < Layer.STATE
+
+
+def rollouts_in(plan: Plan) -> list[str]:
+    """Return the names of the rollouts that supply a winning definition, in order."""
+    origins = (entry.definitions[-1].origin for entry in plan.entries.values() if entry.definitions)
+    return sorted({name for origin in origins if (name := origin.rollout)})
 
 
 def computed_from(entries: Mapping[str, Entry], keys: Iterable[str]) -> dict[str, None]:

@@ -2,22 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
-from typing import NamedTuple
 
 from configsvc.documents.rollouts import Rollout, WithRollouts
 from configsvc.documents.snapshot import Snapshot
-from configsvc.model.rollouts import RolloutProgress
-from configsvc.resolve.plan import Plan, Selection
+from configsvc.model.rollouts import RolloutProgress, StagesBegun
+from configsvc.resolve.plan import Plan, Selection, rollouts_in
 from configsvc.resolve.select import select
-
-
-class StagesBegun(NamedTuple):
-    """How far an environment's rollouts had come when a job tree started. Every run of the tree uses the same."""
-
-    counts: tuple[tuple[str, int], ...] = ()
-    """The name of each rollout that is in force, with the number of its stages that have begun."""
-    job: str | None = None
-    """The job of the tree's root, which decides for its children. None lets the selection's own job decide."""
 
 
 def stages_begun(
@@ -41,4 +31,10 @@ def select_with_rollouts(snapshot: Snapshot, selection: Selection, begun: Stages
     """Build a run's plan. An invalid rollout is a problem of every context, since nobody knows whom it is meant for."""
     rollouts = snapshot.rollouts(selection.environment)
     plan = select(WithRollouts(snapshot, rollouts_for(rollouts, begun, selection)), selection)
-    return plan._replace(problems=(*plan.problems, *(p for each in rollouts.values() for p in each.settings.problems)))
+    problems = (*plan.problems, *(problem for each in rollouts.values() for problem in each.settings.problems))
+    return plan._replace(problems=problems, stages=begun.for_job(selection.job), expires=expiry_of(plan, rollouts))
+
+
+def expiry_of(plan: Plan, rollouts: Mapping[str, Rollout]) -> datetime | None:
+    """Return the earliest `until` of the rollouts whose values a plan has."""
+    return min(filter(None, (rollouts[name].schedule.until for name in rollouts_in(plan))), default=None)

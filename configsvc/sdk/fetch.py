@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from copy import deepcopy
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Unpack
 
 from configsvc.commands import export
@@ -58,10 +58,17 @@ class Context(Mapping[str, Any]):
 
 
 def fetch(
-    environment: str | None = None, *, max_stale: str | timedelta | None = None, **options: Unpack[Options]
+    environment: str | None = None,
+    *,
+    max_stale: str | timedelta | None = None,
+    now: str | datetime | None = None,
+    **options: Unpack[Options],
 ) -> Context:
-    """Return the whole, valid context, or raise Refusal with every problem. The environment defaults to CTX_ENV."""
-    arguments = read_arguments(environment, options, max_stale)
+    """Return the whole, valid context, or raise Refusal with every problem. The environment defaults to CTX_ENV.
+
+    `now` previews the context that a run would get at that time.
+    """
+    arguments = read_arguments(environment, options, max_stale, now=now)
     with closing(arguments.stores()) as stores:
         planner, run = arguments.planner(stores, prefetch=True), arguments.run(stores)
         context = export.export(planner, arguments.selection, run, export.Secrets.REVEAL, arguments.qualify)

@@ -80,16 +80,18 @@ class _Watcher:
         )
         self.providers = self._run.providers
         self._planner = stores.live_planner(
-            arguments.at, arguments.draft, arguments.overridden, arguments.overrides_only_by_name
+            arguments.at, arguments.draft, arguments.overridden, arguments.overrides_only_by_name, when=arguments.when
         )
         self._reads_files = stores.reads_files(arguments.at, arguments.draft)
-        self._caching_planner = stores.caching_planner(self._planner, arguments.at)
+        self._caching_planner = stores.caching_planner(self._planner, arguments.at, when=arguments.when)
         self._last_wait = -math.inf
 
     def resolve(self) -> values.Context:
         arguments = self._arguments
         configured_code_page.set(self._stores.encoding)  # The caller may go on in another thread.
-        planner = self._stores.live_planner(draft=True) if self._reads_files else self._caching_planner
+        planner = (
+            self._stores.live_planner(draft=True, when=arguments.when) if self._reads_files else self._caching_planner
+        )
         return export.export(planner, arguments.selection, self._run, export.Secrets.REVEAL, arguments.qualify)
 
     def wait_for_change(self, known: values.Context) -> values.Context:

@@ -35,7 +35,8 @@ from configsvc.model.diff import (
 )
 from configsvc.model.problems import Problem, errors
 from configsvc.model.revisions import Blamed, LogEntry, Published, Revision, Tag
-from configsvc.model.runs import OUTCOMES, Input, RecordedRun, Result
+from configsvc.model.rollouts import StagesBegun
+from configsvc.model.runs import OUTCOMES, Input, RecordedRun, Result, RunDetails
 from configsvc.model.state import STATUSES, StateChange, StateEntry, StateValue
 from configsvc.model.webhooks import EVENTS, Webhook
 from configsvc.resolve.plan_json import data_from_json, data_to_json
@@ -271,6 +272,8 @@ _EXCEPTIONS: dict[type, dict[str, Member | None]] = {
     AuditEntry: {"times": Member("count")},
     Webhook: {"events": Member(type=tuple[Literal[EVENTS], ...])},  # type: ignore[valid-type]
     RecordedRun: {"outcome": Member(type=Literal[OUTCOMES])},
+    RunDetails: {"stages": Member(optional=True)},
+    StagesBegun: {"counts": Member(type=Mapping[str, int], write=dict, read=lambda counts: tuple(counts.items()))},
     Input: {
         "value": _EXACT,
         "version": Member(type=Data, optional=True),

@@ -140,3 +140,16 @@ class Duration(click.ParamType[timedelta | None]):
         if value == "never":
             return None
         return read_duration(str(value)) or self.fail("write it like 90s, 15m, 24h or 30d.", param, ctx)
+
+
+def _parse_now(_context: click.Context, _option: click.Parameter, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    from configsvc.commands.shared.times import read_now
+
+    return read_now(text)
+
+
+now_option = click.option(
+    "--now", metavar="TIME", callback=_parse_now, help="Preview what a run gets at this time, or after a time like +6h."
+)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -121,7 +121,7 @@ class Request(NamedTuple):
 
 
 def selection_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add all the selection options, and pass them to the command as `arguments`."""
+    """Add all the selection options, and pass them to the command as `arguments`. These take in `now_option` too."""
 
     @target_options
     @combine(
@@ -150,6 +150,7 @@ def selection_options(command: Callable[..., Any]) -> Callable[..., Any]:
         inherit: str | None,
         at: str | None,
         draft: bool,
+        now: datetime | None = None,
         **rest: Any,
     ) -> Any:
         if groups and selection.job:
@@ -169,6 +170,7 @@ def selection_options(command: Callable[..., Any]) -> Callable[..., Any]:
             environ=os.environ,
             max_stale=max_stale,
             inherit=inherit,
+            when=now,
         )
         return command(arguments=arguments.within_parent_run("directory" in meta), **rest)
 

@@ -34,7 +34,7 @@ def arguments_like(run_id: str, arguments: Arguments, stores: Stores) -> Argumen
     if run.revision is None:
         require_same_files(stores, run)
     at = None if run.revision is None else str(run.revision)
-    return arguments._replace(selection=selection_of(run), at=at, draft=at is None, like=run)
+    return arguments._replace(selection=selection_of(run), at=at, draft=at is None, like=run, when=run.details.stages)
 
 
 def _refuse_other_selection(run: RecordedRun, asked: Selection) -> None:

@@ -49,15 +49,15 @@ class _Prepared:
 class ContextCache:
     """The contexts of one `ctx run`. Each selection is planned once, and its references and files are read once."""
 
-    def __init__(self, planner: Callable[[int | None], Planner], run: Run, qualify: bool) -> None:
-        """`planner` returns a planner for a revision, or for the requested version if given None."""
+    def __init__(self, planner: Callable[[Plan | None], Planner], run: Run, qualify: bool) -> None:
+        """`planner` returns a planner for a plan's revision and stages, or for the requested version if given None."""
         self._planner = planner
         self._run = run
         self._qualify = qualify
         self._prepared: dict[Selection, _Prepared] = {}
         self._lock = RLock()
         self.first: Plan | None = None
-        """The first plan. All later plans use its revision."""
+        """The first plan. All later plans use its revision and its stages."""
         self.first_evaluated: tuple[Plan, dict[str, Value]] | None = None
         """The first plan that was evaluated, with its values. It shows the inputs of a run that is refused."""
 
@@ -68,7 +68,7 @@ class ContextCache:
     def plan(self, selection: Selection) -> Plan:
         with self._lock:
             if selection not in self._prepared:
-                planner = self._planner(self.first.revision if self.first else None)
+                planner = self._planner(self.first)
                 plan = planner.plan(selection)
                 self.first = self.first or plan
                 self._prepared[selection] = _Prepared(planner, plan, self._run)

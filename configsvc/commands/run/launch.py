@@ -21,7 +21,7 @@ from configsvc.model.problems import Problem, Refusal, errors, unique
 from configsvc.model.references import AGE_KEY_VARIABLES
 from configsvc.model.runs import Delivery, RunDetails, RunReport
 from configsvc.model.vault_logins import CACHE_FOLDER, is_wrapped, needs_cache
-from configsvc.resolve.plan import Selection
+from configsvc.resolve.plan import Plan, Selection
 from configsvc.runner.delivery import identify
 from configsvc.runner.private_folder import private_folder, remove_folder
 from configsvc.runner.process.start_checks import BadCommand, open_standard_streams
@@ -298,10 +298,12 @@ class _Launcher:
                 return selection._replace(job=job)
         return selection
 
-    def _planner(self, revision: int | None) -> Planner:
-        arguments = self._arguments if revision is None else self._arguments._replace(at=str(revision))
+    def _planner(self, first: Plan | None) -> Planner:
+        arguments = self._arguments
+        if first:
+            arguments = arguments._replace(at=str(first.revision) if first.revision else None, when=first.stages)
         # Later plans are for child jobs, whose parent passes them values, or for other rows.
-        return arguments.planner(self._stores, prefetch=not (revision or self._options.each))
+        return arguments.planner(self._stores, prefetch=not (first or self._options.each))
 
     def _tree(self, private: Path) -> Tree:
         arguments, plan, workspace = self._arguments, self._contexts.first, self._stores.workspace
@@ -326,8 +328,12 @@ class _Launcher:
         plan, parent = self._contexts.first, self._arguments.parent
         assert plan is not None
         report = RunReport(plan.selection.environment, *start.selection[1:], plan.revision, line=start.line)
-        report = report._replace(parent=(parent.id or None) if parent else None)
-        return Recording(self._recorder, report, RunDetails(self._run.now, delivery=self._delivery))
+        report = report._replace(parent=(parent.id or None) if parent else None, rollouts={})
+        details = RunDetails(self._run.now, delivery=self._delivery, stages=plan.stages)
+        recording = Recording(self._recorder, report, details, is_repeat=self._run.replay is not None)
+        # A start that is refused has no other plan. The first one's selection has the environment in its own case.
+        recording.note_rollouts([plan if start.selection == plan.selection else self._contexts.plan(start.selection)])
+        return recording
 
     def _report_once(self, problems: Sequence[Problem]) -> None:
         if new := [problem for problem in unique(problems) if problem._replace(context=None) not in self._reported]:

@@ -12,13 +12,14 @@ from configsvc.commands.run.start import PreparedStart
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.runs import RunDetails, RunReport
+from configsvc.resolve.plan import Plan, rollouts_in
 from configsvc.runner.tree.record import RunRecord
 from configsvc.runner.tree.unrecorded import unrecorded_texts
 from configsvc.runner.tree.variables import visible
 
 
 class Recording:
-    def __init__(self, recorder: Recorder, report: RunReport, details: RunDetails) -> None:
+    def __init__(self, recorder: Recorder, report: RunReport, details: RunDetails, is_repeat: bool = False) -> None:
         """The details are reported only once their inputs are known."""
         self.id = os.urandom(8).hex()
         self.has_started = False
@@ -27,6 +28,7 @@ class Recording:
         self._recorder = recorder
         self._report = report
         self._details = details
+        self._is_repeat = is_repeat
         self._began = time.monotonic()
         self._lock = Lock()
         self._has_inputs = False
@@ -35,17 +37,25 @@ class Recording:
         self._node: RunRecord | None = None
         self._returned: Sequence[Mapping[str, Data]] = ()
 
+    def note_rollouts(self, plans: Sequence[Plan]) -> None:
+        """Report the rollouts whose values these plans have, unless the run is a repeat, which counts for none."""
+        if self._details.stages and not self._is_repeat:
+            got = {name for plan in plans for name in rollouts_in(plan)}
+            self._report = self._report._replace(rollouts={n: c for n, c in self._details.stages.counts if n in got})
+
     def start(self, ready: PreparedStart) -> None:
         self.id, self.has_started, self._node = ready.node.id, True, ready.node
         self._report = self._report._replace(overridden=ready.overridden)
         self._details = self._details._replace(like=ready.node.like)
         self._contexts, self._texts = ready.omissions, unrecorded_texts(ready.node, ())
+        self.note_rollouts([context.plan for context in self._contexts])
         self._recorder.add(self)
 
     def refuse(self, status: int, problems: Sequence[Problem], evaluated: Omissions | None) -> None:
         """End a run that never started. Its inputs are known if its context was evaluated."""
         if evaluated:
             self._contexts, self._texts = [evaluated], {**evaluated.texts(), **evaluated.inherited.texts}
+            self.note_rollouts([evaluated.plan])
         self.end(status, problems)
 
     def collect(self, returned: Sequence[Mapping[str, Data]]) -> None:

@@ -195,6 +195,7 @@ class Starter:
             secrets=[*parent_secrets, *secret_texts([*available, *own.values()])],
             logins=self._logins(),
             delivered={},
+            stages=resolved.plan.stages,
         )
 
     def _given_at(self, value: Value, passed: Mapping[str, int], now: int) -> int:

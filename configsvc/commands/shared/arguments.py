@@ -22,6 +22,7 @@ from configsvc.runner import RUN_VARIABLE
 from configsvc.workspace.folder import Workspace, find
 
 if TYPE_CHECKING:
+    from configsvc.model.rollouts import When
     from configsvc.model.runs import RecordedRun
     from configsvc.runner.tree.record import RunRecord
 
@@ -42,6 +43,8 @@ class Arguments(NamedTuple):
     """The enclosing run, if there is one."""
     like: "RecordedRun | None" = None
     """The run to repeat, with its details."""
+    when: "When" = None
+    """The time to preview, or the stages of the job tree that this belongs to or repeats."""
 
     def __repr__(self) -> str:
         return f"Arguments({self.selection})"  # Error trackers show a frame's locals, and these hold a token.
@@ -94,13 +97,20 @@ class Arguments(NamedTuple):
     def planner(self, stores: Stores, prefetch: bool = False, viewing: bool = False) -> Planner:
         """Return the planner. `prefetch` is for a caller that needs the whole context, and overrides nothing more."""
         prefetch = prefetch and self.overrides_only_by_name
-        return stores.planner(self.at, self.draft, self.max_stale, self.overridden, prefetch, viewing)
+        if self.max_stale and isinstance(self.when, datetime):
+            raise usage_error("--now needs the store, so it does not take --max-stale.")
+        started = self.parent.tree.now if self.parent else None
+        return stores.planner(
+            self.at, self.draft, self.max_stale, self.overridden, prefetch, viewing, self.when, started
+        )
 
     def run(self, stores: Stores) -> Run:
         configured_code_page.set(stores.encoding)
         now = self.parent.tree.now if self.parent else datetime.now(UTC)
         if self.like and self.like.details:
             now = self.like.details.now
+        if isinstance(self.when, datetime):
+            now = self.when
         run = Run(
             self.providers(stores),
             now,
@@ -154,6 +164,7 @@ def _as_child(arguments: Arguments, directory_given: bool) -> Arguments:
         f"is for the customer {parent.customer}, but this command asks for {selection.customer}": (
             parent.customer and selection.customer not in (None, parent.customer)
         ),
+        "has its own start time, but this command asks for another": arguments.when,
         "uses a different workspace": directory_given and _is_other_workspace(arguments.directory, parent),
         f"uses a different store from the one in {store}": store,
     }
@@ -174,6 +185,7 @@ def _as_child(arguments: Arguments, directory_given: bool) -> Arguments:
         max_stale=arguments.max_stale or (timedelta(seconds=tree.max_stale) if tree.max_stale else None),
         timeout=tree.timeout if arguments.timeout == TIMEOUT else arguments.timeout,
         parent=parent,
+        when=parent.stages,
     )
 
 

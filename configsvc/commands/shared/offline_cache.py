@@ -18,9 +18,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from configsvc.commands.shared.planners import Planner, Server
+from configsvc.commands.shared.times import time_of
 from configsvc.model.definitions import Reading, Reference, references
 from configsvc.model.problems import Problem, Refusal, Status, errors
-from configsvc.resolve.plan import Plan, Selection
+from configsvc.resolve.plan import Plan, Selection, rollouts_in
 from configsvc.resolve.plan_json import (
     plan_from_json,
     plan_to_json,
@@ -32,6 +33,8 @@ from configsvc.resolve.plan_json import (
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+    from configsvc.model.rollouts import StagesBegun
 
 _NONCE_BYTES = 12
 
@@ -46,6 +49,8 @@ class CacheKey(NamedTuple):
     selection: Selection
     name: str | None
     at: str | None
+    stages: "StagesBegun | None" = None
+    """The stages that were asked for, by a run that follows its root."""
 
 
 class CacheEntry(NamedTuple):
@@ -123,7 +128,10 @@ class OfflineCache:
         return self._folder / self._derive("selection", selection.environment.casefold(), *selection[1:]).hex()[:32]
 
     def _file(self, key: CacheKey) -> Path:
-        return self._selection_folder(key.selection) / self._derive("file", key.name, key.at).hex()[:32]
+        return (
+            self._selection_folder(key.selection)
+            / self._derive("file", key.name, key.at, *(key.stages or ())).hex()[:32]
+        )
 
     def _derive(self, *purpose: object) -> bytes:
         return hmac.digest(self._secret, json.dumps(purpose).encode(), "sha256")
@@ -134,15 +142,25 @@ def _serialise(key: CacheKey, entry: CacheEntry) -> bytes:
     readings = readings_to_json({reference: found for reference, (_, found) in entry.readings.items()})
     served = [reference_to_json(reference) for reference in entry.served]
     plan = plan_to_json(entry.plan)
-    return json.dumps([key.name, key.at, entry.time.isoformat(), plan, served, readings, times]).encode()
+    record = [key.name, key.at, entry.time.isoformat(), plan, served, readings, times]
+    if key.stages or entry.plan.stages:  # An older ctx cannot read a longer record, and so cannot ignore its expiry.
+        record += [key.stages, entry.plan.stages, entry.plan.expires, entry.plan.time]
+    return json.dumps(record, default=datetime.isoformat).encode()
 
 
 def _deserialise(selection: Selection, content: bytes) -> tuple[CacheKey, CacheEntry]:
-    name, at, time, plan, served, readings, times = json.loads(content)
+    name, at, time, plan, served, readings, times, *rollouts = json.loads(content)
+    key, plan = CacheKey(selection, name, at), plan_from_json(plan)
+    if rollouts:
+        from configsvc.model.rollouts import stages_from_json
+
+        asked, stages = map(stages_from_json, rollouts[:2])
+        expires, decided = (text and datetime.fromisoformat(text) for text in rollouts[2:])
+        key, plan = key._replace(stages=asked), plan._replace(stages=stages, expires=expires, time=decided)
     timed = zip(readings_from_json(readings).items(), map(datetime.fromisoformat, times), strict=True)
-    return CacheKey(selection, name, at), CacheEntry(
+    return key, CacheEntry(
         datetime.fromisoformat(time),
-        plan_from_json(plan),
+        plan,
         [reference_from_json(reference) for reference in served],
         {reference: (read, found) for (reference, found), read in timed},
     )
@@ -160,7 +178,12 @@ class CachingPlanner:
         open_cache: Callable[[], OfflineCache],
         at: str | None,
         max_stale: timedelta | None,
+        stages: "StagesBegun | None" = None,
+        started: datetime | None = None,
     ) -> None:
+        """`stages` are those that the live planner was given, and `started` is when their job tree started."""
+        self._stages = stages
+        self._started = started
         self._live = live
         self._server = live if isinstance(live, Server) else None
         self._open_cache = open_cache
@@ -172,7 +195,7 @@ class CachingPlanner:
         self._outage: Refusal | None = None
 
     def plan(self, selection: Selection, name: str | None = None) -> Plan:
-        self._key, self._outage = CacheKey(selection, name, self._at), None
+        self._key, self._outage = CacheKey(selection, name, self._at, self._stages), None
         try:
             plan = self._live.plan(selection, name)
         except Refusal as refusal:
@@ -180,6 +203,7 @@ class CachingPlanner:
             self._entry = self._cache.entries(selection).get(self._key)
             if self._entry is None:
                 raise _cache_miss(refusal, "nothing is cached for this request") from None
+            self._refuse_expired(self._entry, refusal)
             return self._with_age_warning(self._entry.plan, self._entry.time, refusal)
         if plan.view_only:
             return plan
@@ -225,7 +249,7 @@ class CachingPlanner:
 
     def _is_outdated(self, key: CacheKey, cached: Plan, live: Plan) -> bool:
         if key.at == self._at:
-            return cached.revision != live.revision
+            return cached.revision != live.revision or (key.stages == self._stages and cached.stages != live.stages)
         return key.at is None and (cached.revision or 0) < (live.revision or 0)
 
     @cached_property
@@ -256,6 +280,17 @@ class CachingPlanner:
         return self._with_age_warning(
             plan, min(self._entry.time, *(cached[reference][0] for reference in wanted)), self._outage
         )
+
+    def _refuse_expired(self, entry: CacheEntry, outage: Refusal) -> None:
+        """Refuse a plan with the values of a rollout that had ended when the job tree started, by either clock."""
+        plan = entry.plan
+        if plan.expires is None:
+            return
+        behind = max((plan.time or entry.time) - entry.time, timedelta())
+        if plan.expires <= time_of(self._at, (self._started or _now()) + behind):
+            names = " or ".join(rollouts_in(plan))
+            end = f"{plan.expires.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+            raise _cache_miss(outage, f"the cached values are from the rollout {names}, which ended at {end}")
 
     def _with_age_warning(self, plan: Plan, time: datetime, outage: Refusal) -> Plan:
         age = _now() - time

@@ -1,7 +1,8 @@
 """Planners give a runner its plan, from the files, a database or a server."""
 
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Protocol, TypeAlias, runtime_checkable
 
 from configsvc.model.definitions import Reference, references
 from configsvc.model.problems import Problem, as_draft_errors
@@ -9,6 +10,10 @@ from configsvc.resolve.plan import Plan, Selection
 
 if TYPE_CHECKING:
     from configsvc.documents.snapshot import Snapshot
+    from configsvc.model.rollouts import StagesBegun
+
+FindStages: TypeAlias = Callable[["Snapshot", str, int | None], tuple["StagesBegun", datetime | None]]
+"""Given a snapshot, an environment and the revision, returns the stages to plan with and the time that decided them."""
 
 
 class Planner(Protocol):
@@ -32,8 +37,19 @@ class Server(Protocol):
         """Return the plan with these references read. Without `leases`, skip those that create credentials."""
 
 
+def _stages_without_store(snapshot: "Snapshot", environment: str, _: int | None) -> tuple["StagesBegun", datetime]:
+    from configsvc.model.rollouts import RolloutProgress
+    from configsvc.resolve.rollouts import stages_begun
+
+    now = datetime.now(UTC)
+    return stages_begun(snapshot.rollouts(environment).values(), now, lambda _: RolloutProgress()), now
+
+
 class RevisionPlanner:
-    def __init__(self, snapshot: "Snapshot", revision: int | None = None) -> None:
+    def __init__(
+        self, snapshot: "Snapshot", revision: int | None = None, stages: FindStages = _stages_without_store
+    ) -> None:
+        self._stages = stages
         self._snapshot = snapshot
         self._revision = revision
 
@@ -41,7 +57,12 @@ class RevisionPlanner:
         from configsvc.resolve.select import select, selection_for_variable  # Not loaded when fetching from a server.
 
         selection = selection_for_variable(self._snapshot, selection, name) if name else selection
-        return select(self._snapshot, selection)._replace(revision=self._revision)
+        if not self._snapshot.rollouts(selection.environment):
+            return select(self._snapshot, selection)._replace(revision=self._revision)
+        from configsvc.resolve.rollouts import select_with_rollouts
+
+        begun, time = self._stages(self._snapshot, selection.environment, self._revision)
+        return select_with_rollouts(self._snapshot, selection, begun)._replace(revision=self._revision, time=time)
 
     def checked(self, plan: Plan) -> Plan:
         return plan  # A revision was validated as a whole.
@@ -62,7 +83,13 @@ class DraftPlanner(RevisionPlanner):
 class DatabasePlanner:
     """Looks up the revision in the database for each plan, and does not connect before the first one."""
 
-    def __init__(self, revision: Callable[[], int], snapshot: Callable[[int], "Snapshot"]) -> None:
+    def __init__(
+        self,
+        revision: Callable[[], int],
+        snapshot: Callable[[int], "Snapshot"],
+        stages: FindStages = _stages_without_store,
+    ) -> None:
+        self._stages = stages
         self._revision = revision
         self._snapshot = snapshot
         self._last: dict[int, RevisionPlanner] = {}
@@ -70,7 +97,7 @@ class DatabasePlanner:
     def plan(self, selection: Selection, name: str | None = None) -> Plan:
         revision = self._revision()
         if revision not in self._last:
-            self._last = {revision: RevisionPlanner(self._snapshot(revision), revision)}
+            self._last = {revision: RevisionPlanner(self._snapshot(revision), revision, self._stages)}
         return self._last[revision].plan(selection, name)
 
     def checked(self, plan: Plan) -> Plan:

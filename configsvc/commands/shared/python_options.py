@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypedDict
 
 from configsvc.commands.shared.arguments import Arguments, usage_error
 from configsvc.commands.shared.stores import TIMEOUT
-from configsvc.commands.shared.times import read_duration
+from configsvc.commands.shared.times import read_duration, read_now
 from configsvc.model.data import Data
 from configsvc.model.problems import suggest
 from configsvc.resolve.parent_values import GIVEN, INHERIT
@@ -69,7 +69,11 @@ def check_names(given: Iterable[str], known: Collection[str], prefix: str = "") 
 
 
 def read_arguments(
-    environment: str | None, options: Options, max_stale: str | timedelta | None = None, needs_environment: bool = True
+    environment: str | None,
+    options: Options,
+    max_stale: str | timedelta | None = None,
+    needs_environment: bool = True,
+    now: str | datetime | None = None,
 ) -> Arguments:
     """Validate the options and convert them to Arguments."""
     check_names(options, Options.__optional_keys__)
@@ -113,6 +117,7 @@ def read_arguments(
         environ,
         _parse_max_stale(max_stale),
         options.get("inherit"),
+        when=None if now is None else read_now(now.isoformat() if isinstance(now, date) else str(now)),
     ).within_parent_run("directory" in options)
 
 

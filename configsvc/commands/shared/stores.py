@@ -12,8 +12,8 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from datetime import timedelta
-from functools import cached_property
+from datetime import datetime, timedelta
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from configsvc.db.database import Database
     from configsvc.documents.snapshot import Snapshot
     from configsvc.model.revisions import Revision
+    from configsvc.model.rollouts import StagesBegun, When
     from configsvc.model.state import StateValue
     from configsvc.resolve.plan import Plan
     from configsvc.runner.tree.record import RunRecord
@@ -272,22 +273,36 @@ class Stores:
         overridden: Iterable[str] = (),
         prefetch: bool = False,
         viewing: bool = False,
+        when: "When" = None,
+        started: datetime | None = None,
     ) -> Planner:
-        """Return the planner for a version. The last three parameters are for a server, as in `RemotePlanner`."""
+        """Return the planner for a version. `overridden`, `prefetch` and `viewing` are as in `RemotePlanner`.
+
+        `started` is the start of the job tree whose stages `when` gives.
+        """
         if self.reads_files(at, draft):
-            return self.live_planner(at, draft)
+            return self.live_planner(at, draft, when=when)
         # With `max_stale`, a current plan must still arrive while the server cannot read its secrets.
-        live = self.live_planner(at, draft, overridden, prefetch and max_stale is None, viewing)
+        live = self.live_planner(at, draft, overridden, prefetch and max_stale is None, viewing, when)
         folder = _cache_folder(self.environ)
         if max_stale is None and not (folder and os.path.exists(folder)):
             return live  # There is nothing to cache or to refresh, so the cache's code is not even loaded.
-        return self.caching_planner(live, at, max_stale)
+        return self.caching_planner(live, at, max_stale, when, started)
 
-    def caching_planner(self, live: Planner, at: str | None, max_stale: timedelta | None = None) -> Planner:
-        """Wrap a store's planner so that it uses and refreshes the offline cache."""
+    def caching_planner(
+        self,
+        live: Planner,
+        at: str | None,
+        max_stale: timedelta | None = None,
+        when: "When" = None,
+        started: datetime | None = None,
+    ) -> Planner:
+        """Wrap a store's planner so that it uses and refreshes the offline cache. A preview does neither."""
+        if isinstance(when, datetime):
+            return live
         from configsvc.commands.shared.offline_cache import CachingPlanner
 
-        return CachingPlanner(live, self._offline_cache, at, max_stale)
+        return CachingPlanner(live, self._offline_cache, at, max_stale, when, started)
 
     def live_planner(
         self,
@@ -296,17 +311,28 @@ class Stores:
         overridden: Iterable[str] = (),
         prefetch: bool = False,
         viewing: bool = False,
+        when: "When" = None,
     ) -> Planner:
         """Return a planner that bypasses the offline cache."""
+        stages = partial(self._stages, at, when)
         if self.reads_files(at, draft):
-            return DraftPlanner(_snapshot(self.files()))
+            return DraftPlanner(_snapshot(self.files()), None, stages)
         if self.connection:
             from configsvc.store.remote.plans import RemotePlanner
 
-            return RemotePlanner(self.connection, at and _exact_version(at), overridden, prefetch, viewing)
+            return RemotePlanner(self.connection, at and _exact_version(at), overridden, prefetch, viewing, when)
         return DatabasePlanner(
-            lambda: self.revision(at or "head").number, lambda revision: stored(self.store, revision)
+            lambda: self.revision(at or "head").number, lambda revision: stored(self.store, revision), stages
         )
+
+    def _stages(
+        self, at: str | None, when: "When", snapshot: "Snapshot", environment: str, revision: int | None
+    ) -> tuple["StagesBegun", datetime | None]:
+        if isinstance(when, tuple):
+            return when, None
+        from configsvc.commands.shared.rollout_stages import stages_of
+
+        return stages_of(self, snapshot, environment, revision, when, at)
 
     def _offline_cache(self) -> "OfflineCache":
         from configsvc.commands.shared.offline_cache import OfflineCache

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.model.rollouts import StagesBegun, stages_from_json
 from configsvc.model.variables import Variable
 from configsvc.resolve.parent_values import Passed, passed_key
 from configsvc.resolve.plan_json import data_from_json, data_to_json, variable_from_json, variable_to_json
@@ -77,6 +78,8 @@ class RunRecord(NamedTuple):
     """The ID of the run that this one repeats. In a repeated tree, it is None for a child that the original lacked."""
     unrecorded: Mapping[str, str] = {}
     """The texts that its record and its descendants' leave out, each with the reason."""
+    stages: StagesBegun | None = None
+    """The stages of the rollouts that its descendants get. None if the environment has no rollouts."""
 
     @classmethod
     def without_job(cls, folder: Path, tree: Tree) -> "RunRecord":
@@ -145,6 +148,7 @@ def load(folder: Path) -> RunRecord:
             "declared": {passed_key(variable): variable for variable in map(variable_from_json, record["declared"])},
             "passed": [passed_from_json(item) for item in record["passed"]],
             "returns": [variable_from_json(variable) for variable in record["returns"]],
+            "stages": stages_from_json(record["stages"]),
         }
         return RunRecord(**record | read)
     except OSError:

@@ -6,9 +6,11 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import AfterValidator, AwareDatetime, Field
 
+from configsvc.model import limits
 from configsvc.model import runs as model
 from configsvc.model.data import Data
 from configsvc.model.problems import BadValue
+from configsvc.model.rollouts import StagesBegun
 from configsvc.resolve.parent_values import GIVEN, INHERIT
 from configsvc.resolve.plan_json import data_from_json
 from configsvc.server.api.inputs import LAST_REVISION, Input, Name
@@ -32,6 +34,7 @@ RunId = Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
 _Prefix = Annotated[str, Path(max_length=255, description="The run's ID, or its first four or more digits.")]
 _Text = Annotated[str, Field(max_length=NAME_LENGTH)]
 _Line = Annotated[int, Field(ge=1, lt=2**31)]
+_Stage = Annotated[int, Field(ge=1, le=limits.ROLLOUT_STAGES)]
 
 
 class RunInput(Input):
@@ -59,6 +62,11 @@ class RunDelivery(Input):
     inherit: Literal[INHERIT] = GIVEN  # type: ignore[valid-type]
 
 
+class RunStages(Input):
+    counts: dict[Name, _Stage] = Field({}, max_length=10_000)
+    job: Name | None = None
+
+
 class Details(Input):
     now: AwareDatetime
     inputs: list[RunInput] = Field([], max_length=100_000)
@@ -69,12 +77,14 @@ class Details(Input):
     delivery: RunDelivery = RunDelivery()
     incomplete: bool = False
     included: list[Name] = Field([], max_length=10_000)
+    stages: RunStages | None = None
 
     def record(self) -> model.RunDetails:
         inputs = [model.Input(**dict(given)) for given in self.inputs]
         results = [model.Result(**dict(given)) for given in self.results]
         delivery = model.Delivery(**dict(self.delivery))
-        return model.RunDetails(**dict(self))._replace(inputs=inputs, results=results, delivery=delivery)
+        stages = StagesBegun(tuple(self.stages.counts.items()), self.stages.job) if self.stages else None
+        return model.RunDetails(**dict(self))._replace(inputs=inputs, results=results, delivery=delivery, stages=stages)
 
 
 class Run(Input):
@@ -95,6 +105,9 @@ class Run(Input):
     details: Details | None = Field(None, description="Null leaves those of an earlier report as they are.")
     lost_after: int | None = Field(
         None, ge=1, le=30 * 86_400, description="Seconds without a report until it counts as lost. Null means a day."
+    )
+    rollouts: dict[Name, _Stage] | None = Field(
+        None, max_length=10_000, description="Each rollout whose values it got, with the number of stages begun."
     )
 
     def record(self) -> model.RunReport:

@@ -7,8 +7,9 @@ it may create credentials, so a context without any survives the loss of a repli
 import json
 import re
 from collections.abc import Collection, Iterable
+from datetime import datetime
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import Problem, Refusal
@@ -18,6 +19,9 @@ from configsvc.providers.leases import Renewal
 from configsvc.resolve.plan import Plan, Selection
 from configsvc.resolve.plan_json import plan_from_json, readings_from_json, reference_from_json, reference_to_json
 from configsvc.store.remote.connection import Connection, Reply, segment, unreadable
+
+if TYPE_CHECKING:
+    from configsvc.model.rollouts import When
 
 _MAX_OVERRIDDEN_LENGTH = 4000
 """The most characters that overridden names may take. Proxies refuse a request line of more than 8 KiB."""
@@ -42,6 +46,7 @@ class RemotePlanner:
         overridden: Iterable[str] = (),
         prefetch: bool = False,
         viewing: bool = False,
+        when: "When" = None,
     ) -> None:
         """Create a planner. `overridden` names the variables that the run overrides, as far as it knows yet.
 
@@ -52,6 +57,7 @@ class RemotePlanner:
         self._prefetch = prefetch
         self._connection = connection
         self._at = at
+        self._when = when
         self._overridden = [name for name in dict.fromkeys(overridden) if re.fullmatch(VARIABLE_NAME, name)]
         self._last: _FetchedPlan | None = None
         self.wait = 0
@@ -60,21 +66,35 @@ class RemotePlanner:
     def plan(self, selection: Selection, name: str | None = None) -> Plan:
         known = self._last if self._last and self._last[:2] == (selection, name) and self._last.etag else None
         etag, wait = (known.etag, self.wait) if known else (None, 0)
-        reply = self._get(selection, name, self._at, etag, wait, self._prefetch and name is None)
+        reply = self._get(selection, name, self._at, self._when, etag, wait, self._prefetch and name is None)
         if known and reply.status == 304:
             # The ETag stays the same across revisions that do not change the plan.
             revision = reply.headers.get("ctx-revision", "")
             if re.fullmatch(r"[0-9]{1,18}", revision):
-                self._last = known = known._replace(plan=known.plan._replace(revision=int(revision)))
-            return known.plan
+                known = known._replace(plan=known.plan._replace(revision=int(revision)))
+            self._last = known._replace(plan=self._with_stages(known.plan, reply))
+            return self._last.plan
         record = _json_object(reply)
         plan, served = _members(record, plan=dict, served=list)
         references = frozenset(map(reference_from_json, served))
         readings = readings_from_json(record.get("readings", ()))
         etag = reply.headers.get("etag")
         plan = plan_from_json(plan)._replace(view_only=plan.get("view_only") is True)
-        self._last = _FetchedPlan(selection, name, etag, plan, references, readings)
+        self._last = _FetchedPlan(selection, name, etag, self._with_stages(plan, reply), references, readings)
         return self._last.plan
+
+    def _with_stages(self, plan: Plan, reply: Reply) -> Plan:
+        """Add what the headers say of rollouts. They are not in the body, since its ETag must not depend on them."""
+        if (text := reply.headers.get("ctx-stages")) is None:
+            return plan._replace(stages=None, expires=None, time=None)
+        from configsvc.model.rollouts import StagesBegun, stages_from_text
+
+        try:
+            stages = self._when if isinstance(self._when, tuple) else StagesBegun(stages_from_text(text))
+            expires, time = (_time(reply.headers.get(name)) for name in ("ctx-expires", "ctx-time"))
+        except ValueError:
+            raise unreadable() from None
+        return plan._replace(stages=stages.for_job(plan.selection.job), expires=expires, time=time)
 
     @property
     def prefetched(self) -> Collection[Reference]:
@@ -103,7 +123,7 @@ class RemotePlanner:
         self._overridden += unreported
         if not references:
             if unreported:  # A loaded file's overrides are known only now, and the audit needs them too.
-                self._get(selection, name, str(plan.revision), etag, 0, prefetch=False)
+                self._get(selection, name, str(plan.revision), plan.stages, etag, 0, prefetch=False)
             return plan
         body = {
             "job": selection.job,
@@ -115,6 +135,7 @@ class RemotePlanner:
             "references": [reference_to_json(reference) for reference in references],
             "leases": leases,
             "overridden": self._overridden,
+            **_rollout_parameters(plan.stages),
         }
         path = f"environments/{segment(selection.environment)}/references"
         record = _json_object(self._connection.request("POST", path, body=body, repeatable=not leases))
@@ -143,11 +164,19 @@ class RemotePlanner:
         return unreadable().problems[0]
 
     def _get(
-        self, selection: Selection, name: str | None, at: str | None, etag: str | None, wait: int, prefetch: bool
+        self,
+        selection: Selection,
+        name: str | None,
+        at: str | None,
+        when: "When",
+        etag: str | None,
+        wait: int,
+        prefetch: bool,
     ) -> Reply:
         environment, job, instance, customer, groups = selection
         query: list[tuple[str, str | int | None]] = [("job", job), ("instance", instance), ("customer", customer)]
         query += [*(("group", group) for group in groups), ("at", at), ("name", name), ("wait", wait or None)]
+        query += _rollout_parameters(when).items()
         remaining = _MAX_OVERRIDDEN_LENGTH
         for overridden in self._overridden:
             remaining -= len(f"&overridden={segment(overridden)}")
@@ -158,6 +187,23 @@ class RemotePlanner:
         return self._connection.request(
             "GET", f"environments/{segment(environment)}/plan", query, None, headers, wait=wait
         )
+
+
+def _rollout_parameters(when: "When") -> dict[str, str | None]:
+    if when is None:
+        return {}
+    if isinstance(when, datetime):
+        return {"now": when.isoformat()}
+    from configsvc.model.rollouts import stages_to_text
+
+    return {"stages": stages_to_text(when.counts), "root_job": when.job}
+
+
+def _time(header: str | None) -> datetime | None:
+    time = datetime.fromisoformat(header) if header else None
+    if time and not time.tzinfo:
+        raise ValueError
+    return time
 
 
 def _overridden_names(plan: Plan) -> list[list[str]]:
