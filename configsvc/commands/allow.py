@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.value_documents import references_of
 from configsvc.model.access import Allowance
-from configsvc.model.definitions import Reference, references
+from configsvc.model.definitions import Reference
 from configsvc.model.kinds import is_installed
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.references import SEALED
@@ -22,9 +23,7 @@ def unmatched_patterns(
     """
     declared = snapshot.environment(environment)
     environment = declared.name
-    files = [snapshot.defaults(schema) for schema in (*snapshot.groups(), *snapshot.jobs())]
-    files += [snapshot.settings(place) for name in snapshot.lineage(environment)[0] for place in snapshot.places(name)]
-    used = {r for file in files for definition in file.definitions.values() for r in references(definition.source)}
+    used = references_of(snapshot, environment)
     in_paths = {variable for reference in used for variable in path_variables(reference)}
     used |= in_paths
     problems = []

@@ -50,7 +50,7 @@ def pull(workspace: Workspace, store: Store, kind: str, keep: Side | None = None
         if state.head is None:
             raise Refusal(nothing_published())
         merged, settled = (state.published, []) if overwrite else _merged(state, keep)
-        result = scope.marked({**scope.outside(whole), **merged})
+        result = scope.replaced(whole, merged)
         changed = _write_result(draft, whole, result)
         new = new_lock(state, state.head, scope, repository, draft, merged, kind)
         draft.save(last=lock_change(workspace, new))

@@ -121,7 +121,9 @@ def push(workspace: Workspace, store: Store, kind: str, by: Authorship, overwrit
             if not overwrite:
                 state.refuse_undoing()
             undone = state.overwritten() if overwrite else []
-            changes = differences(state.published, files) | scope.files_to_verify(whole)
+            # A rollout that now names others is sent as it is written, so that the store refuses it.
+            changes = {path: whole.get(path) for path in differences(state.published, files)}
+            changes |= scope.files_to_verify(whole)
             source = _source_commit(state, whole, repository, overwrite)
             authorship = _with_git_history(by, workspace.root, repository, state, store)
             try:

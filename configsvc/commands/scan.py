@@ -10,6 +10,7 @@ from typing import NamedTuple
 from configsvc.commands.shared.save import Saved, save
 from configsvc.documents.layout import check_name
 from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.value_documents import values_of
 from configsvc.documents.yaml.positions import Keys
 from configsvc.documents.yaml.writer import Plain, flow
 from configsvc.formats.loading import is_name
@@ -76,9 +77,9 @@ def _expanded_by_engine(snapshot: Snapshot) -> dict[str, set[str]]:
     """Map each variable's key to the names in its values that Kettle or Hop expands at run time."""
     schemas = snapshot.groups() + snapshot.jobs()
     raw = {variable.key for schema in schemas for variable in schema.variables.values() if variable.raw}
-    places = (place for name in snapshot.environment_names.values() for place in snapshot.places(name))
+    written = (each.settings for each in values_of(snapshot, *snapshot.environment_names.values()))
     names = defaultdict[str, set[str]](set)
-    for settings in [*map(snapshot.defaults, schemas), *map(snapshot.settings, places)] if raw else ():
+    for settings in [*map(snapshot.defaults, schemas), *written] if raw else ():
         for key in raw.intersection(settings.definitions):
             source = settings.definitions[key].source
             if isinstance(source, Literal | Template):

@@ -2,7 +2,8 @@
 
 from functools import cached_property
 
-from configsvc.documents.layout import place_of
+from configsvc.documents.layout import is_rollout, place_of
+from configsvc.documents.rollouts import rollout_at
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.yaml.editing import Editable
 from configsvc.documents.yaml.positions import Keys
@@ -13,12 +14,12 @@ from configsvc.model.variables import Variable
 
 
 def values_keys(path: str) -> Keys:
-    """Return the keys that lead to a document's values: its fallback's in a schema, and none in a file of values."""
-    return ("fallback", "values") if path.startswith("schemas/") else ()
+    """Return the keys that lead to a document's values: a schema's fallback, a rollout's `set`, or else none."""
+    return ("fallback", "values") if path.startswith("schemas/") else ("set",) if is_rollout(path) else ()
 
 
 def values_in(document: Editable) -> dict[str, Plain]:
-    """Return the entries of a file of values, or of a schema's fallback."""
+    """Return the entries of a file of values, a rollout or a schema's fallback."""
     found: Plain = document.data
     for key in values_keys(document.file):
         found = found.get(key) if isinstance(found, dict) else None
@@ -37,7 +38,7 @@ class Entries:
         """Map each variable that the file or fallback sets to the keys of its entry. Unknown names are left out."""
         snapshot, path = self._snapshot, self.document.file
         folder, _, name = path.rpartition(".")[0].rpartition("/")
-        if place := place_of(path):
+        if place := rollout.place if (rollout := rollout_at(snapshot, path)) else place_of(path):
             group, job = place.group, place.job
         else:
             group, job = (name, None) if folder == "schemas" else (None, name)

@@ -56,6 +56,12 @@ def place_of(path: str) -> Place | None:
     return None
 
 
+def is_rollout(path: str) -> bool:
+    """Return whether a rollout's document belongs at a path."""
+    parts = path.split("/")
+    return len(parts) == 4 and (parts[0], parts[2]) == ("environments", "rollouts")
+
+
 def check_name(kind: str, name: str) -> None:
     """Refuse a new name that is not a valid file name on every operating system."""
     if not re.fullmatch(r"\w([\w. -]{0,98}\w)?", name) or is_document(name):

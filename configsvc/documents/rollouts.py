@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from configsvc.documents.layout import Place
+from configsvc.documents.contents import PARTIAL
+from configsvc.documents.layout import Place, is_rollout
 from configsvc.documents.name_lookup import Scope
 from configsvc.documents.schema_reader import read_root
 from configsvc.documents.snapshot import Snapshot
@@ -21,6 +22,8 @@ from configsvc.model.variables import group_of
 
 ROLLOUT_KEYS = ("description", "set", "job", "instance", "customer", "stages", "until")
 STAGE_KEYS = ("from", "jobs", "customers", "after_successes")
+OUT_OF_SCOPE = "(outside your scope)"
+"""In a part of a project, this stands for the jobs or customers of a stage that the token may not see."""
 
 _TIME_EXAMPLE = "2027-01-09T02:00Z"
 
@@ -55,7 +58,18 @@ def read_rollout(snapshot: Snapshot, environment: str, name: str, file: str) -> 
     def read(scope: Scope) -> Settings:
         return read_entries(values, Origin(place.layer, file, None, environment), scope, problems)
 
+    if snapshot.layout.path(PARTIAL.removesuffix(".yaml")):
+        # In a part of a project, a rollout may name jobs and customers that are not there.
+        problems[:] = [problem for problem in problems if problem.code not in ("unknown-job", "unknown-customer")]
     return Rollout(name, file, place, schedule, snapshot.read_values(place, read), description)
+
+
+def rollout_at(snapshot: Snapshot, path: str) -> Rollout | None:
+    """Return the rollout whose document has this path, if there is one."""
+    if not is_rollout(path):
+        return None
+    _, environment, _, name = path.rpartition(".")[0].split("/")
+    return snapshot.rollouts(environment).get(name) if environment.casefold() in snapshot.environment_names else None
 
 
 def _place(fields: Fields, snapshot: Snapshot, environment: str) -> Place:
@@ -143,6 +157,14 @@ class WithRollouts(SnapshotView):
 
     def customers(self, environment: str) -> list[str]:
         return self._whole.customers(environment)
+
+    def customer_jobs(self, environment: str, customer: str) -> list[str]:
+        added = (place.job for place in self._definitions if place.job and place.customer == customer)
+        return sorted({*self._whole.customer_jobs(environment, customer), *added})
+
+    def places(self, environment: str) -> list[Place]:
+        added = (place for place in self._definitions if place.environment == environment)
+        return sorted(dict.fromkeys([*self._whole.places(environment), *added]), key=lambda place: place.layer)
 
     def settings(self, place: Place) -> Settings:
         own = self._whole.settings(place)

@@ -11,6 +11,7 @@ from itertools import cycle
 from typing import NamedTuple
 
 from configsvc.documents.layout import place_of
+from configsvc.documents.rollouts import rollout_at
 from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.text_search import TextSearch
@@ -159,6 +160,7 @@ def _add_values(snapshot: Snapshot, changed: Collection[str], variables: _Variab
         *((schema.name, snapshot.defaults(schema).definitions) for schema in _schemas(snapshot, changed)),
         *((schema.name, snapshot.fallback(schema).definitions) for schema in _schemas(snapshot, changed)),
         *((place.job, snapshot.file_settings(place).definitions) for place in filter(None, map(place_of, changed))),
+        *((each.place.job, each.settings.definitions) for path in changed if (each := rollout_at(snapshot, path))),
     ]
     for job, definitions in written:
         for key, definition in definitions.items():

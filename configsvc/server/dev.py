@@ -19,8 +19,9 @@ from configsvc.commands.shared.sync.files import publishable
 from configsvc.db.database import Database
 from configsvc.documents.contents import InMemory
 from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.value_documents import references_of
 from configsvc.model.access import ADMIN, Grant
-from configsvc.model.definitions import reads_secret, references
+from configsvc.model.definitions import reads_secret
 from configsvc.model.problems import Refusal, errors, refuse_errors
 from configsvc.model.references import SEALED
 from configsvc.model.revisions import HEAD_MOVED, Authorship
@@ -112,9 +113,7 @@ def publish(store: Project, base: Contents, documents: Contents, environ: Mappin
 def _patterns(snapshot: Snapshot, environment: str, environ: Mapping[str, str]) -> Iterator[str]:
     """Yield an allowance pattern for each reference that the environment uses, and for each key that it seals to."""
     yield from (f"{SEALED.name}:{key}" for key in snapshot.environment(environment).seal_to)
-    files = [snapshot.defaults(schema) for schema in (*snapshot.groups(), *snapshot.jobs())]
-    files += [snapshot.settings(place) for name in snapshot.lineage(environment)[0] for place in snapshot.places(name)]
-    for reference in {r for file in files for d in file.definitions.values() for r in references(d.source)}:
+    for reference in references_of(snapshot, environment):
         yield from map(str, path_variables(reference))
         pattern = f"{reference.kind}:{expanded_target(reference, environ)}"
         with suppress(Refusal):  # Neither sealed text nor a path with `..` is a pattern.

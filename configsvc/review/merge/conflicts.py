@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from configsvc.documents.contents import InMemory
+from configsvc.documents.layout import is_rollout
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.value_reader import marked_reference, stored_secret_kind
 from configsvc.documents.yaml.parser import Mapping, Scalar
@@ -45,6 +46,8 @@ def _problem(conflict: Conflict, secrets: tuple[str, ...]) -> Problem:
     is_fallback = folders[0] == "schemas" and keys[:2] in (("fallback",), ("fallback", "values"))
     if is_fallback:
         is_secret = name.endswith(secrets) or not keys[2:]
+    if is_rollout(file) and keys == ("set",):
+        is_secret = True  # One side is not a mapping, so the other would show all its values.
     here = _sealed(mine) or (MASK if is_secret and mine is not None and not _is_valid_reference(mine) else _shown(mine))
     # The store may hold a literal, if the variable is marked secret only in the local files so far.
     is_hidden = is_secret and theirs is not None and not _is_reference(theirs)

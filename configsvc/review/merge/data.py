@@ -1,7 +1,7 @@
 """Split a document's data into parts that are merged independently, and do a three-way merge of those.
 
 A value is one part, even if it is a list or a mapping. In a schema, each option of a variable, each rule, each
-entry of `uses` and each fallback value is one part.
+entry of `uses` and each fallback value is one part. So is each value of a rollout, and its stages together.
 """
 
 import re
@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple, TypeAlias
 
+from configsvc.documents.layout import is_rollout
 from configsvc.documents.yaml import parser as nodes
 from configsvc.documents.yaml.parser import Mapping, Node, Scalar, Sequence
 from configsvc.documents.yaml.positions import Keys
@@ -53,6 +54,8 @@ def read(file: str, content: bytes, base: "Parts | None" = None) -> Parts:
         elif key in _LIST_SECTIONS and isinstance(node, Sequence):
             earlier = (base or {}).get(key)
             parts[key] = _name_items(node.items, earlier if isinstance(earlier, Items) else Items())
+    if is_rollout(file) and "set" in parts and (values := _entries(parts["set"])) is not None:
+        parts["set"] = values
     return parts
 
 

@@ -7,6 +7,7 @@ part differently, that is a conflict.
 from collections.abc import Collection, Mapping
 from typing import NamedTuple, TypeAlias
 
+from configsvc.documents.layout import is_rollout
 from configsvc.documents.yaml.positions import Keys
 from configsvc.model.problems import Problem, Refusal
 from configsvc.review.merge import data, text
@@ -91,6 +92,8 @@ def subject(file: str, keys: Keys) -> str:
         return f"{'job' if folders[1:] else stem}.{keys[1]}"
     if folders[0] == "schemas" and keys[:2] == ("fallback", "values") and keys[2:]:
         return keys[2] if folders[1:] else f"{stem}.{keys[2]}"
+    if is_rollout(file) and keys[0] == "set":
+        return keys[-1]
     return f"{stem}.{keys[0]}" if folders[0] == "environments" and len(folders) == 2 else keys[0]
 
 

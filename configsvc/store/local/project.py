@@ -5,7 +5,6 @@ from datetime import datetime
 
 from configsvc.db.database import Database
 from configsvc.db.people import People
-from configsvc.documents.contents import PARTIAL
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import OWNER, Caller
 from configsvc.model.problems import Problem, Refusal, unknown
@@ -86,15 +85,15 @@ class Project:
 
     def tree(self, revision: int) -> Tree:
         require(self._caller, VIEW)
-        return visibility.visible_tree(self._caller.grant, self._history.tree(revision))
+        return visibility.visible_tree(self._caller.grant, self._history.tree(revision), self._history.contents)[0]
 
     def contents(self, revision: int, hashes: Collection[str]) -> dict[str, bytes]:
         require(self._caller, VIEW)
         if not self._caller.grant.is_scoped:
             return self._history.contents(hashes)
-        tree = self.tree(revision)
-        marker = {tree[PARTIAL]: visibility.partial_marker(self._caller.grant)} if tree[PARTIAL] in hashes else {}
-        return self._history.contents(set(hashes) & set(tree.values())) | marker
+        tree, made = visibility.visible_tree(self._caller.grant, self._history.tree(revision), self._history.contents)
+        wanted = set(hashes) & set(tree.values())
+        return self._history.contents(wanted - made.keys()) | {digest: made[digest] for digest in wanted & made.keys()}
 
     def secrets(self) -> frozenset[str]:
         require(self._caller, VIEW)

@@ -65,7 +65,8 @@ def visible_effect(caller: Caller, checked: CheckedChange) -> tuple[Diff, tuple[
     """Return the diff and the warnings, without those of environments outside the caller's scope."""
     diff, in_scope = checked.diff, caller.grant.covers
     pairs = tuple(pair for pair in diff.environments if in_scope(pair[1]))
-    diff, warnings = diff._replace(environments=pairs, unchanged={}), visible_problems(caller, list(checked.warnings))
+    diff = diff._replace(environments=pairs, unchanged={})
+    warnings = visible_problems(caller, list(checked.warnings), checked.old, checked.new)
     if all(map(in_scope, affected_environments(diff))):
         return with_refactoring(checked.part.old, checked.part.new, diff), tuple(warnings)
     declarations = (

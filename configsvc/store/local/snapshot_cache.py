@@ -6,6 +6,7 @@ Threads share a Snapshot. Its documents are all in memory and it only ever adds 
 threads parse one document twice.
 """
 
+from functools import partial
 from threading import Lock
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import Grant
 from configsvc.model.revisions import Revision
 from configsvc.store.local.revisions import find_revision
-from configsvc.store.local.visibility import can_see, partial_marker
+from configsvc.store.local.visibility import can_see, partial_marker, visible_content
 
 _MAX_DOCUMENTS = 60_000
 _MAX_REVISIONS = 16
@@ -107,4 +108,5 @@ def _contents(history: History, grant: Grant, hashes: dict[str, str | None]) -> 
     if grant.is_scoped:
         hashes = {path: digest for path, digest in hashes.items() if can_see(grant, path)}
     contents = history.contents(set(filter(None, hashes.values())))
-    return {path: contents[digest] if digest else None for path, digest in hashes.items()}
+    seen = partial(visible_content, grant) if grant.is_narrow else lambda _, content: content
+    return {path: seen(path, contents[digest]) if digest else None for path, digest in hashes.items()}

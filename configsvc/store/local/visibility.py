@@ -2,15 +2,17 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from configsvc.documents.contents import PARTIAL
+from configsvc.documents.layout import is_rollout
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import Caller, Grant
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.revisions import Revision, Tree, content_hash
 from configsvc.model.variables import applies
 from configsvc.store.local.permissions import beyond_scope, denied, without_names
+from configsvc.store.local.scoped_rollouts import scoped_rollout
 
 _MARKER_HEADER = (
     "# Only the part of the project that a token's scope takes in was pulled here. ctx needs this file.\n# Scope: "
@@ -34,7 +36,7 @@ def scope_in_marker(marker: bytes) -> Grant:
 
 
 def can_see(grant: Grant, path: str) -> bool:
-    """Return whether the document at this path is within a scope."""
+    """Return whether the document at this path is within a scope. For a rollout, `visible_content` may hide more."""
     top, *names = path.rpartition(".")[0].split("/")
     job = customer = None
     if top == "environments":
@@ -49,12 +51,35 @@ def can_see(grant: Grant, path: str) -> bool:
     )
 
 
-def visible_tree(grant: Grant, tree: Tree) -> Tree:
-    """Return the documents within a scope, plus the marker that says that the tree is partial."""
+def visible_content(grant: Grant, path: str, content: bytes) -> bytes | None:
+    """Return a document as a scope sees it, or None if it is hidden."""
+    if not can_see(grant, path):
+        return None
+    return scoped_rollout(grant, path, content) if grant.is_narrow and is_rollout(path) else content
+
+
+def is_within(grant: Grant, path: str, content: bytes | None) -> bool:
+    """Return whether a scope sees all of a document, which it needs in order to change it. None is no document."""
+    return can_see(grant, path) if content is None else visible_content(grant, path, content) == content
+
+
+def visible_tree(
+    grant: Grant, tree: Tree, fetch: Callable[[Collection[str]], Mapping[str, bytes]]
+) -> tuple[Tree, dict[str, bytes]]:
+    """Return the documents within a scope, and by its hash the content of each that is not stored.
+
+    Those are the marker that says that the tree is partial, and the scope's copies of rollouts.
+    """
     if not grant.is_scoped:
-        return tree
+        return tree, {}
     visible = {path: digest for path, digest in tree.items() if can_see(grant, path)}
-    return visible | {PARTIAL: content_hash(partial_marker(grant))}
+    made = {PARTIAL: partial_marker(grant)}
+    if rollouts := [path for path in visible if grant.is_narrow and is_rollout(path)]:
+        stored = fetch({tree[path] for path in rollouts})
+        seen = {path: visible_content(grant, path, stored[visible.pop(path)]) for path in rollouts}
+        made |= {path: content for path, content in seen.items() if content is not None}
+    hashes = {path: content_hash(content) for path, content in made.items()}
+    return visible | hashes, {hashes[path]: content for path, content in made.items()}
 
 
 def permitted_changes(
@@ -71,11 +96,17 @@ def permitted_changes(
         raise Refusal(
             Problem("partial", message, "Use the token that pulled them, or pull into a new folder.", PARTIAL)
         )
-    hidden = {path: content for path, content in changes.items() if path != PARTIAL and not can_see(grant, path)}
+    hidden = {
+        path: content
+        for path, content in changes.items()
+        if path != PARTIAL and not (is_within(grant, path, content) and is_within(grant, path, head.get(path)))
+    }
     is_whole = changes.get(PARTIAL, b"") is None
     # All or none, so that the reply cannot confirm a guess at one document's content or existence.
-    if hidden != ({path: content for path, content in head.items() if not can_see(grant, path)} if is_whole else {}):
+    if hidden != ({path: old for path, old in head.items() if not is_within(grant, path, old)} if is_whole else {}):
         hint = "Outside its scope, the files must be as published. After `ctx pull`, a push sends only its own part."
+        if grant.is_narrow and any(map(is_rollout, hidden)):
+            hint += " A rollout that names other jobs or customers is outside the scope."
         raise denied("may not change documents outside its scope", hint, caller)
     return {path: content for path, content in changes.items() if path != PARTIAL and head.get(path) != content}
 
@@ -118,20 +149,43 @@ def require_defaults_in_scope(caller: Caller, old: Snapshot, new: Snapshot) -> N
                 raise beyond_scope(caller)
 
 
-def visible_problems(caller: Caller, problems: list[Problem]) -> list[Problem]:
-    """Return the problems within the scope. If all errors are outside it, refuse the change as beyond the scope."""
+def visible_problems(caller: Caller, problems: list[Problem], *sides: Snapshot) -> list[Problem]:
+    """Return the problems within the scope. If all errors are outside it, refuse the change as beyond the scope.
+
+    `sides` are the whole project before and after the change. Without them, a caller who is limited to certain jobs or
+    customers sees no problem that concerns a rollout.
+    """
     grant = caller.grant
+    hidden = _hidden_rollouts(grant, sides) if grant.is_narrow and problems else set()
     visible = [
         without_names(grant, problem)
         for problem in problems
         if (problem.environment is None or grant.covers(problem.environment))
         and (problem.file is None or can_see(grant, problem.file))
         and _is_context_in_scope(grant, problem.context)
+        and not (grant.is_narrow and _concerns_rollouts(problem, hidden))
         and not (grant.is_scoped and problem.code == "hidden-override")
     ]
     if errors(problems) and not errors(visible):
         raise beyond_scope(caller)
     return visible
+
+
+def _hidden_rollouts(grant: Grant, sides: Collection[Snapshot]) -> set[str] | None:
+    """Return the paths of the rollouts that are not wholly within the scope, or None if they are unknown."""
+    paths = ((side, path) for side in sides for path in side.contents if is_rollout(path))
+    return {path for side, path in paths if not is_within(grant, path, side.contents[path])} if sides else None
+
+
+def _concerns_rollouts(problem: Problem, paths: set[str] | None) -> bool:
+    """Return whether a problem is in one of these rollouts or names one. None stands for all rollouts."""
+    text = " ".join(filter(None, [problem.file, problem.message, problem.hint, problem.context]))
+    if "rollout" not in text:
+        return False
+    if paths is None:
+        return True
+    names = (re.escape(path.rpartition("/")[2].rpartition(".")[0]) for path in paths)
+    return any(re.search(rf"(?<!\w){name}(?!\w)", text) for name in names)
 
 
 def _is_context_in_scope(grant: Grant, label: str | None) -> bool:

@@ -13,7 +13,7 @@ from configsvc.model.revisions import Revision, content_hash
 from configsvc.model.text import counted
 from configsvc.review.merge.documents import Contents
 from configsvc.store.interface import Store
-from configsvc.store.local.visibility import can_see, scope_in_marker
+from configsvc.store.local.visibility import is_within, scope_in_marker, visible_content
 
 
 class TokenScope(NamedTuple):
@@ -28,13 +28,18 @@ class TokenScope(NamedTuple):
         return cls(mark, scope_in_marker(mark) if mark else None)
 
     def within(self, documents: Contents) -> dict[str, bytes]:
-        return {path: content for path, content in documents.items() if self._covers(path)}
+        """Return the documents as the token sees them."""
+        return {path: seen for path, content in documents.items() if (seen := self._seen(path, content)) is not None}
 
     def outside(self, documents: Contents) -> dict[str, bytes]:
-        return {path: content for path, content in documents.items() if path != PARTIAL and not self._covers(path)}
+        """Return the documents that the token sees only in part, or not at all."""
+        grant, own = self.grant, ((path, content) for path, content in documents.items() if path != PARTIAL)
+        return {path: content for path, content in own if grant and not is_within(grant, path, content)}
 
-    def marked(self, documents: Contents) -> dict[str, bytes]:
-        return {**documents, PARTIAL: self.mark} if self.mark else dict(documents)
+    def replaced(self, files: Contents, part: Contents) -> dict[str, bytes]:
+        """Return the files with the token's part replaced. A rollout stays whole if the token sees no change in it."""
+        kept = {path: old for path, old in self.outside(files).items() if self._seen(path, old) == part.get(path)}
+        return {**part, **kept} | ({PARTIAL: self.mark} if self.mark else {})
 
     def files_to_verify(self, files: Contents) -> dict[str, bytes | None]:
         """Return the files outside the scope if the files claim to be complete, so that the store can verify them."""
@@ -58,5 +63,7 @@ class TokenScope(NamedTuple):
         hint = f"Once git has brought them up to date, delete {PARTIAL}. Do not commit it."
         return [Problem("outside-scope", message, hint, warning=True)]
 
-    def _covers(self, path: str) -> bool:
-        return path != PARTIAL and (self.grant is None or can_see(self.grant, path))
+    def _seen(self, path: str, content: bytes) -> bytes | None:
+        if path == PARTIAL:
+            return None
+        return visible_content(self.grant, path, content) if self.grant else content
