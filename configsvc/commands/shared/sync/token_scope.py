@@ -39,7 +39,10 @@ class TokenScope(NamedTuple):
     def replaced(self, files: Contents, part: Contents) -> dict[str, bytes]:
         """Return the files with the token's part replaced. A rollout stays whole if the token sees no change in it."""
         kept = {path: old for path, old in self.outside(files).items() if self._seen(path, old) == part.get(path)}
-        return {**part, **kept} | ({PARTIAL: self.mark} if self.mark else {})
+        return self.marked({**part, **kept})
+
+    def marked(self, documents: Contents) -> dict[str, bytes]:
+        return {**documents, PARTIAL: self.mark} if self.mark else dict(documents)
 
     def files_to_verify(self, files: Contents) -> dict[str, bytes | None]:
         """Return the files outside the scope if the files claim to be complete, so that the store can verify them."""
