@@ -1,6 +1,7 @@
 """The result of comparing two configurations by what runners would get. It shows references, never their secrets."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from configsvc.model.definitions import Origin
 
 ADDED, REMOVED, CHANGED = "added", "removed", "changed"
 RENAMED, MOVED, MERGED = "renamed", "moved", "merged"
+FINISHED, AFFECTED = "finished", "affected"
 SEAL_TO = "seal_to"
 """The option of a declaration that is about an environment's public keys."""
 
@@ -71,6 +73,57 @@ class Declaration(NamedTuple):
     """The group, or `jobs/NAME`, that declares it."""
 
 
+class StageEffect(NamedTuple):
+    """A stage of a rollout. Without jobs or customers, it is for everyone."""
+
+    start: datetime
+    jobs: tuple[str, ...]
+    customers: tuple[str, ...]
+    after_successes: int
+    jobs_affected: tuple[str, ...]
+    """The jobs that get something different in this stage. A job's children follow it, and are not listed."""
+
+
+class RolloutVersion(NamedTuple):
+    """A rollout as one side has it. A job, an instance or a customer makes its values overrides."""
+
+    description: str
+    job: str | None
+    instance: str | None
+    customer: str | None
+    variables: tuple[str, ...]
+    stages: tuple[StageEffect, ...]
+    until: datetime | None
+    stages_begun: int | None = None
+    """How many stages are in force when the diff is made, if that is known."""
+    has_ended: bool = False
+
+    @property
+    def has_reached_everyone(self) -> bool:
+        return any(not (stage.jobs or stage.customers) for stage in self.stages[: self.stages_begun or 0])
+
+
+class RolloutChange(NamedTuple):
+    """A rollout that differs, or whose runs see another difference than the rest do."""
+
+    kind: str
+    """`finished` if its values move into the ordinary files, and `affected` if its own document is unchanged."""
+    environment: str
+    name: str
+    old: RolloutVersion | None = None
+    new: RolloutVersion | None = None
+    """An affected rollout has neither version, since it may name jobs and customers outside the reader's scope."""
+    values: tuple[Change, ...] = ()
+    """What the new version gives a run, compared with what the new side gives without it."""
+    changes: tuple[Change, ...] = ()
+    """What differs for a run that had the old version, apart from the diff's own changes."""
+    covered: tuple[Change, ...] = ()
+    """Those of the diff's own changes that make no difference to a run that had the old version."""
+    jobs: tuple[str, ...] = ()
+    unaffected_jobs: tuple[str, ...] = ()
+    """For a finished rollout, the jobs of its environment that get nothing different if they had it already."""
+
+
 class Move(NamedTuple):
     """Something that a change seems to rename, move or merge."""
 
@@ -101,7 +154,7 @@ class Diff(NamedTuple):
     """Changed references come first. Between two environments, missing and unexpected values come first."""
     declarations: tuple[Declaration, ...] = ()
     jobs: tuple[str, ...] = ()
-    """Exactly the jobs whose context would change, for at least one instance or customer."""
+    """Exactly the jobs whose context would change, for at least one instance or customer, or in a rollout's stage."""
     environments: tuple[tuple[str, str], ...] = ()
     """The (old, new) pairs that were compared. Both names are equal unless two environments are compared."""
     unchanged: Mapping[tuple[str, str], Data] = MappingProxyType({})
@@ -112,10 +165,17 @@ class Diff(NamedTuple):
     """The number of pairs of a job and a customer, if they were too many to compare one by one."""
     refactoring: Refactoring | None = None
     """Present if the change renames or moves something. The other fields have that as a removal and an addition."""
+    rollouts: tuple[RolloutChange, ...] = ()
+    """Present if a rollout is added, changed or removed, or gives something different."""
 
     @property
     def is_empty(self) -> bool:
-        return not (self.changes or self.declarations or self.jobs or self.refactoring)
+        return not (self.changes or self.declarations or self.jobs or self.refactoring or self.rollouts)
+
+    @property
+    def all_changes(self) -> list[Change]:
+        """Return the changes, followed by those that only the runs with a rollout get."""
+        return [*self.changes, *(change for each in self.rollouts for change in (*each.values, *each.changes))]
 
     @property
     def apart_from_moves(self) -> "Diff":
@@ -125,6 +185,6 @@ class Diff(NamedTuple):
         return self._replace(changes=own.changes, declarations=own.declarations, jobs=own.jobs)
 
     def with_changes(self, select: Callable[[Sequence[Change]], Iterable[Change]]) -> "Diff":
-        """Filter or sort both its own changes and those of the refactoring."""
+        """Filter or sort both its own changes and those of the refactoring. Those of rollouts stay as they are."""
         own = self.refactoring and self.refactoring._replace(changes=tuple(select(self.refactoring.changes)))
         return self._replace(changes=tuple(select(self.changes)), refactoring=own)

@@ -22,7 +22,9 @@ from configsvc.model.data import Data
 from configsvc.model.definitions import Layer, Origin
 from configsvc.model.diff import (
     ADDED,
+    AFFECTED,
     CHANGED,
+    FINISHED,
     MERGED,
     MOVED,
     REMOVED,
@@ -32,6 +34,7 @@ from configsvc.model.diff import (
     Diff,
     Move,
     Refactoring,
+    RolloutChange,
 )
 from configsvc.model.problems import Problem, errors
 from configsvc.model.revisions import Blamed, LogEntry, Published, Revision, Tag
@@ -303,9 +306,14 @@ _EXCEPTIONS: dict[type, dict[str, Member | None]] = {
     },
     Move: {"kind": Member(type=Literal[RENAMED, MOVED, MERGED])},
     Refactoring: {"changes": Member(type=tuple[PublishedChange, ...])},
+    RolloutChange: {
+        "kind": Member(type=Literal[ADDED, REMOVED, CHANGED, FINISHED, AFFECTED]),
+        **dict.fromkeys(("values", "changes", "covered"), Member(type=tuple[PublishedChange, ...])),
+    },
     Diff: {
         **dict.fromkeys(("environments", "unchanged", "knows_jobs", "reduced_from"), _OMITTED),
         "refactoring": Member(optional=True),
+        "rollouts": Member(type=tuple[RolloutChange, ...] | None, optional=True, write=lambda found: found or None),
     },
     _PublishedDiff: {"changes": Member(type=tuple[PublishedChange, ...]), "environments": _ENVIRONMENT_NAMES},
     _ReviewedDiff: {"environments": _ENVIRONMENT_NAMES._replace(key="compared")},

@@ -7,7 +7,7 @@ from configsvc.documents.contents import differences
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.data import Data
 from configsvc.model.definitions import MASK
-from configsvc.model.diff import CHANGED, Change, Declaration, Diff
+from configsvc.model.diff import CHANGED, Change, Declaration, Diff, RolloutChange
 from configsvc.model.problems import refuse_errors
 from configsvc.model.progress import Progress, silently
 from configsvc.resolve.plan import Selection
@@ -16,6 +16,7 @@ from configsvc.review.diff.declarations import Pairs, declarations
 from configsvc.review.diff.pairs import has_many_pairs
 from configsvc.review.diff.previews import previews
 from configsvc.review.diff.renamed_references import flag_renamed
+from configsvc.review.diff.rollouts import RolloutComparer, rollouts_of
 from configsvc.review.diff.sides import Side
 from configsvc.review.diff.values import Comparison
 from configsvc.review.secret_history import with_combined_secrets
@@ -30,6 +31,7 @@ def compare(
     intermediates: bool = False,
     strict: bool = False,
     all_pairs: bool = False,
+    rollouts: bool = True,
     progress: Progress = silently,
 ) -> Diff:
     """Compare pairs of an old and a new environment. By default, every environment is compared with itself.
@@ -37,6 +39,7 @@ def compare(
     `job` keeps only what that job would see. `intermediates` adds the variables that are neither exported nor used in a
     rule. With `strict`, an invalid value on the new side raises Refusal instead of being shown as invalid.
     `all_pairs` lists every pair of a job and a customer, where by default a large number is reduced to examples.
+    Without `rollouts`, only the ordinary files are compared.
     `old` reuses what `new` has parsed. Pass a view of a Snapshot that other threads read, as `affected_by_edit` does.
     """
     names = old.environment_names | new.environment_names
@@ -58,8 +61,7 @@ def compare(
         comparison = Comparison(*sides, after, before != after, all_pairs)
         pair_count += max(side.pair_count for side in sides)
         is_reduced |= has_many_pairs(*sides) and not all_pairs
-        found = (c for c in comparison.changes() if c.exported or intermediates or comparison.is_in_rule(c))
-        changes += [change for change in found if job is None or comparison.reaches(change, job)]
+        changes += comparison.listed(job, intermediates)
         for item in comparison.formulas() if before == after else ():
             formulas[item._replace(environments=())][after] = None
         jobs |= comparison.jobs()
@@ -75,10 +77,30 @@ def compare(
         changes = flag_renamed(changes, declared)
     declared = [item for item in declared if job is None or applies_to_job(item, job, old, new)]
     changes.sort(key=lambda change: sort_key(change, two_environments=any(a != b for a, b in pairs)))
+    staged = compare_rollouts(old, new, pairs, job, intermediates, strict) if rollouts else ()
+    jobs.update(name for rollout in staged for name in rollout.jobs)
     diff = Diff(
         tuple(changes), tuple(declared), tuple(sorted(jobs)), tuple(pairs), _unchanged_values(new, pairs, changes)
     )
-    return diff._replace(reduced_from=pair_count if is_reduced else 0)
+    return diff._replace(reduced_from=pair_count if is_reduced else 0, rollouts=staged)
+
+
+def compare_rollouts(
+    old: Snapshot,
+    new: Snapshot,
+    pairs: Pairs,
+    job: str | None = None,
+    intermediates: bool = False,
+    strict: bool = False,
+) -> tuple[RolloutChange, ...]:
+    """Compare the rollouts of each environment that is paired with itself. The options are those of `compare`."""
+    names = [name for before, name in pairs if before == name and (rollouts_of(old, name) or rollouts_of(new, name))]
+    if not names or old is new:
+        return ()
+    comparer = RolloutComparer(old, new)
+    touched = touched_environments(old, new, comparer.changed)
+    sides = (each for name in names if name in touched for each in comparer.sides(name))
+    return tuple(filter(None, (each.describe(job, intermediates, strict) for each in sides)))
 
 
 def touched_environments(old: Snapshot, new: Snapshot, paths: Collection[str]) -> set[str]:

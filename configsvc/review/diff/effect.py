@@ -1,5 +1,6 @@
 """The effect of a change, which is what gets approved: the environments it affects, and a digest to identify it."""
 
+from collections.abc import Iterator
 from functools import cache
 from hashlib import sha256
 
@@ -7,6 +8,7 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.model.diff import Diff
 from configsvc.review.diff.compare import compare
 from configsvc.review.diff.pairs import contexts
+from configsvc.review.diff.rollouts import RolloutComparer
 from configsvc.review.diff.sides import Side, Who
 
 MAX_HASHED_PAIRS = 250_000
@@ -19,9 +21,9 @@ _State = tuple[object, ...] | None
 
 
 def affected_environments(diff: Diff) -> set[str]:
-    """Return the environments whose values or declarations differ."""
+    """Return the environments whose values, declarations or rollouts differ."""
     declared = (name for item in diff.declarations for name in item.environments)
-    return {*(change.environment for change in diff.changes), *declared}
+    return {*(each.environment for each in diff.changes), *(each.environment for each in diff.rollouts), *declared}
 
 
 def effect_digest(old: Snapshot, new: Snapshot, diff: Diff) -> str:
@@ -35,8 +37,7 @@ def effect_digest(old: Snapshot, new: Snapshot, diff: Diff) -> str:
         return Side(old, environment), Side(new, environment)
 
     def states(environment: str, who: Who, key: str) -> list[_State]:
-        found = (side.as_exported(who, key) for side in sides(environment))
-        return [p and (p.fingerprint, p.formula, p.with_parameters, p.secret, p.entry.variable.export) for p in found]
+        return [side.state(who, key) for side in sides(environment)]
 
     @cache
     def compared(environment: str) -> list[Who]:
@@ -59,7 +60,16 @@ def effect_digest(old: Snapshot, new: Snapshot, diff: Diff) -> str:
     formulas = [(name, item.name) for item in diff.declarations if item.what == "formula" for name in item.environments]
     for formula in formulas if all_pairs else set(formulas):
         facts += formula_facts(*formula)
+    facts += _rollout_facts(old, new, diff) if diff.rollouts else ()
     return sha256("\n".join(sorted(map(ascii, facts))).encode()).hexdigest()
+
+
+def _rollout_facts(old: Snapshot, new: Snapshot, diff: Diff) -> Iterator[object]:
+    comparer, changes = RolloutComparer(old, new), {(each.environment, each.name): each for each in diff.rollouts}
+    for environment in {name for name, _ in changes}:
+        for sides in comparer.sides(environment):
+            if change := changes.get((environment, sides.name)):
+                yield sides.facts(change)
 
 
 def _same(one: list[_State], other: list[_State]) -> bool:

@@ -8,9 +8,9 @@ from collections.abc import Collection
 from functools import cached_property
 
 from configsvc.documents.snapshot import Snapshot
-from configsvc.model.diff import Change, Declaration, Diff
+from configsvc.model.diff import Change, Declaration, Diff, RolloutChange
 from configsvc.model.variables import JOB, group_of
-from configsvc.review.diff.compare import compare
+from configsvc.review.diff.compare import compare, compare_rollouts
 from configsvc.review.diff.declarations import Pairs, environment_declarations
 from configsvc.review.scope.affected import is_local
 from configsvc.review.scope.dependency_search import VARIES_BY_JOB, DependencySearch
@@ -43,6 +43,10 @@ class Comparer:
         old, new = (Subset(side, self._affected) if self._affected else side for side in self._sides)
         return list(environment_declarations(old, new, self._pairs))
 
+    def rollouts(self) -> tuple[RolloutChange, ...]:
+        """List the rollouts that differ, which belong to no subject either."""
+        return compare_rollouts(*self._sides, self._pairs, intermediates=True)
+
     def page(self, subjects: Collection[str]) -> Diff:
         jobs = {subject.removeprefix(_JOBS) for subject in subjects if subject.startswith(_JOBS)}
         groups = {subject for subject in subjects if not subject.startswith(_JOBS)}
@@ -51,7 +55,7 @@ class Comparer:
         if run.isdisjoint(VARIES_BY_JOB):
             members = members._replace(jobs=jobs | self._jobs_with_own_values(members))
         old, new = (Subset(side, members) for side in self._sides)
-        diff = compare(old, new, self._pairs, intermediates=True)
+        diff = compare(old, new, self._pairs, intermediates=True, rollouts=False)
         return Diff(
             tuple(change for change in diff.changes if subject_of(change) in subjects),
             tuple(item for item in diff.declarations if item.schema in subjects),

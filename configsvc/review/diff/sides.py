@@ -142,6 +142,11 @@ class Side:
         entry = preview.entry
         return preview._replace(entry=entry._replace(variable=entry.variable._replace(export=False)))
 
+    def state(self, who: Who, key: str) -> tuple[object, ...] | None:
+        """Return what identifies a value in an approval's digest. The last item says whether it is exported."""
+        p = self.as_exported(who, key)
+        return p and (p.fingerprint, p.formula, p.with_parameters, p.secret, p.entry.variable.export)
+
     def names(self, job: str) -> dict[str, str]:
         """Map each name that a job gets to its key."""
         named = selected_variables(self._snapshot, Selection(self._environment, job)) if job in self.jobs else []

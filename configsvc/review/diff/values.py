@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 
 from configsvc.documents.layout import Place
 from configsvc.model.data import Data
@@ -24,6 +25,7 @@ class Comparison:
         self._environment = environment
         self._two_environments = two_environments
         self._contexts = contexts(old, new, all_pairs)
+        self._differing: dict[Who, list[str]] = {}
 
     def changes(self) -> Iterator[Change]:
         for who in self._contexts:
@@ -37,6 +39,39 @@ class Comparison:
                     yield self._change(who, key, old, new)
                 elif self._override_added_or_removed(who, pair):
                     yield self._change(who, key, old, new)._replace(same_value=not differs)
+
+    def listed(self, job: str | None, intermediates: bool) -> list[Change]:
+        """Return the changes that a diff lists. The options are those of `compare`."""
+        found = (change for change in self.changes() if change.exported or intermediates or self.is_in_rule(change))
+        return [change for change in found if job is None or self.reaches(change, job)]
+
+    def differs(self, change: Change) -> bool:
+        """Return whether the variable of another comparison's change differs here, in the same context."""
+        old, new = _fingerprints(self._pair(Who(change.job, change.instance, change.customer), change.variable))
+        return old != new
+
+    def differs_for(self, job: str, customer: str) -> bool:
+        """Return whether a job gets a different value for this customer, in any of its instances."""
+        shared = [key for who in (Who(), Who(customer=customer)) for key in self._differing_keys(who)]
+        contexts = (Who(job, instance, customer) for instance in self._instances.get(job, ()))
+        schema = self._new.jobs.get(job) or self._old.jobs[job]
+        return any(
+            _differs_for_runner(self._pair(who, key))
+            for who in contexts
+            for key in (*(key for key in shared if uses(schema, key)), *self._keys(who))
+        )
+
+    @cached_property
+    def _instances(self) -> dict[str | None, set[str | None]]:
+        found = defaultdict(set)
+        for who in self._contexts:
+            found[who.job].add(who.instance)
+        return found
+
+    def _differing_keys(self, who: Who) -> list[str]:
+        if who not in self._differing:
+            self._differing[who] = [key for key in self._keys(who) if _differs_for_runner(self._pair(who, key))]
+        return self._differing[who]
 
     def formulas(self) -> Iterator[Declaration]:
         """Yield the values that are equal but are computed differently. A run's overrides can make them differ."""
@@ -55,7 +90,7 @@ class Comparison:
             return change.job == job
         lookup = self._pair if self._is_on_both(Who(customer=change.customer)) else self._where_present
         theirs = _fingerprints(lookup(Who(customer=change.customer), change.variable))
-        instances = {who.instance for who in self._contexts if who.job == job}
+        instances = self._instances.get(job, ())
         pairs = (lookup(Who(job, instance, change.customer), change.variable) for instance in instances)
         return any(_fingerprints(pair) == theirs and _differs_for_runner(pair) for pair in pairs)
 
@@ -66,9 +101,8 @@ class Comparison:
         found.update(filter(self._names_or_loads_differ, old.jobs.keys() & new.jobs.keys()))
         shared: dict[str, dict[str, list[str | None]]] = defaultdict(dict)
         for who in (who for who in self._contexts if who.job is None):
-            for key in self._keys(who):
-                if _differs_for_runner(self._pair(who, key)):
-                    shared[group_of(key)].setdefault(key, []).append(who.customer)
+            for key in self._differing_keys(who):
+                shared[group_of(key)].setdefault(key, []).append(who.customer)
         for who in self._contexts:
             if who.job is not None and who.job not in found and self._is_affected(who, shared):
                 found.add(who.job)
@@ -82,7 +116,7 @@ class Comparison:
             return job in self.jobs() or any(self._override_added_or_removed(*pair) for pair in pairs)
         if any(map(self._names_or_loads_differ, self._old.jobs.keys() & self._new.jobs.keys())):
             return True
-        shared = [key for key in self._keys(Who()) if _differs_for_runner(self._pair(Who(), key))]
+        shared = self._differing_keys(Who())
         return any(
             _differs_for_runner(pair := self._pair(who, key)) or self._override_added_or_removed(who, pair)
             for who in dict.fromkeys(who._replace(customer=customer) for who in contexts)

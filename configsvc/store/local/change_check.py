@@ -11,7 +11,7 @@ from configsvc.documents.contents import check_path
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import Caller
 from configsvc.model.definitions import Reference, is_sealed
-from configsvc.model.diff import REMOVED, Diff
+from configsvc.model.diff import REMOVED, Change, Diff
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.progress import Progress
 from configsvc.model.references import SEALED
@@ -76,8 +76,16 @@ def check_change(
 
 def visible_diff(caller: Caller, diff: Diff) -> Diff:
     """Return a permitted effect without intermediate variables, and without environments outside the scope."""
+
+    def exported(changes: Iterable[Change]) -> tuple[Change, ...]:
+        return tuple(change for change in changes if change.exported)
+
     return diff._replace(
-        changes=tuple(change for change in diff.changes if change.exported),
+        changes=exported(diff.changes),
+        rollouts=tuple(
+            each._replace(values=exported(each.values), changes=exported(each.changes), covered=exported(each.covered))
+            for each in diff.rollouts
+        ),
         environments=tuple(pair for pair in diff.environments if caller.grant.covers(pair[1])),
         unchanged={},
     )
@@ -91,6 +99,11 @@ def touched_by(diff: Diff) -> list[Touched]:
         # A removal is not recorded, so that blame still finds the last change if the variable was renamed.
         is_for_all = change.job is None and change.customer is None and change.kind != REMOVED
         names[change.environment, f"jobs/{change.job}" if group == JOB else group] += [name] * is_for_all
+    for rollout in diff.rollouts:
+        versions = filter(None, (rollout.old, rollout.new))
+        keys = [(key, version.job) for version in versions for key in version.variables]
+        for key, job in keys + [(change.variable, change.job) for change in (*rollout.values, *rollout.changes)]:
+            names[rollout.environment, Declared.of(key, job).schema] += []
     for item in diff.declarations:
         for environment in item.environments:
             names[environment, item.schema] += []

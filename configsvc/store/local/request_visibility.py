@@ -77,6 +77,7 @@ def visible_effect(caller: Caller, checked: CheckedChange) -> tuple[Diff, tuple[
     part = diff._replace(
         changes=tuple(change for change in diff.changes if in_scope(change.environment)),
         declarations=tuple(declarations),
+        rollouts=tuple(rollout for rollout in diff.rollouts if in_scope(rollout.environment)),
         jobs=compare(checked.part.old, checked.part.new, pairs, intermediates=True).jobs,
     )
     return part, (_PARTLY_SHOWN, *warnings)
