@@ -10,10 +10,12 @@ from typing import NamedTuple
 from sqlalchemy import Connection, delete, insert, select, update
 
 from configsvc.db.audit import add_entries
+from configsvc.db.rollout_histories import has_progress, read_histories
 from configsvc.db.tables import access, allowances, tokens
 from configsvc.db.transactions import Transactions
 from configsvc.model.access import Allowance, AuditEntry, Grant, Token
 from configsvc.model.problems import Problem, Refusal
+from configsvc.model.rollout_progress import RolloutHistory
 
 
 class AccessState(NamedTuple):
@@ -23,6 +25,8 @@ class AccessState(NamedTuple):
     tokens: dict[str, Token]
     """By hash, including revoked and expired ones."""
     allowances: list[Allowance]
+    rollouts: dict[str, list[RolloutHistory]]
+    """By case-folded environment. The stamp covers their progress, except for successes that move no stage yet."""
 
 
 class Access:
@@ -41,6 +45,7 @@ class Access:
                 bytes.fromhex(own.etag_key if own else ""),
                 read_tokens(connection, self._project),
                 sorted(Allowance(*row) for row in connection.execute(allowed)),
+                read_histories(connection, self._project, has_progress(self._project)),
             )
 
     def add_token(self, hashed: str, token: Token, entry: AuditEntry) -> None:

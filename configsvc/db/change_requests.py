@@ -15,6 +15,8 @@ from configsvc.db.backend import Backend
 from configsvc.db.commits import Writer
 from configsvc.db.people import read_people
 from configsvc.db.queries import batches
+from configsvc.db.rollouts import RolloutLog
+from configsvc.db.state import lock_project
 from configsvc.db.state_renames import RenameLog
 from configsvc.db.tables import access, projects, protections, request_documents, request_notes, requests
 from configsvc.db.transactions import Transactions
@@ -110,11 +112,13 @@ class WriteTransaction(Reader):
     def __init__(self, backend: Backend, connection: Connection, project: str) -> None:
         super().__init__(connection, project)
         self._backend = backend
+        self.rollouts = RolloutLog(backend, connection, project)
         locking = update(projects).where(projects.c.name == project).values(head=projects.c.head)
         self.head: int = connection.scalar(locking.returning(projects.c.head)) or 0
 
     def lock_access(self) -> None:
         """Make revocations wait until this transaction ends."""
+        lock_project(self._connection, self._project)  # A run that saves state may renew the stamp under this lock.
         self._connection.execute(update(access).where(self._in_project(access)).values(stamp=access.c.stamp))
 
     def protect(self, environment: str, approvals: int) -> None:

@@ -1,6 +1,7 @@
 """Mark runs as lost, and delete old ones, in small batches. Rows that another transaction has locked are skipped.
 
 An old run that is still its job's last success is flagged as kept, so that later batches do not read it again.
+So is its last success without a rollout, which decides whether a failure pauses that rollout.
 """
 
 from collections.abc import Collection
@@ -11,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Select, delete, exists, litera
 
 from configsvc.db.queries import batches
 from configsvc.db.run_rows import SUMMARY, recorded_run
-from configsvc.db.tables import run_settings, runs
+from configsvc.db.tables import rollout_runs, run_settings, runs
 from configsvc.model.runs import KEEP_DAYS, LOST, SUCCEEDED, RecordedRun
 
 
@@ -43,14 +44,21 @@ def expired(connection: Connection, project: str, now: datetime) -> Select[Any]:
 def prune(connection: Connection, project: str, now: datetime, limit: int) -> int:
     """Delete or keep up to `limit` old runs, and return how many it looked at."""
     ids = connection.scalars(expired(connection, project, now).limit(limit).with_for_update(skip_locked=True)).all()
-    later = runs.alias()
+    later, theirs, own = runs.alias(), rollout_runs.alias(), rollout_runs.alias()
+    is_shared = exists().where(own.c.project == project, own.c.run == runs.c.id, own.c.rollout == theirs.c.rollout)
+    has_other_rollout = exists().where(
+        theirs.c.project == project, theirs.c.run == later.c.id, ~is_shared.correlate(runs, theirs)
+    )
     is_replaced = exists().where(
         later.c.series == runs.c.series,
         later.c.project == project,
         later.c.outcome == SUCCEEDED,
         later.c.started > runs.c.started,
+        ~has_other_rollout.correlate(later, runs),
     )
-    connection.execute(delete(runs).where(_among(project, ids), (runs.c.outcome != SUCCEEDED) | is_replaced))
+    deleting = delete(runs).where(_among(project, ids), (runs.c.outcome != SUCCEEDED) | is_replaced)
+    deleted = connection.scalars(deleting.returning(runs.c.id)).all()
+    connection.execute(delete(rollout_runs).where(rollout_runs.c.project == project, rollout_runs.c.run.in_(deleted)))
     connection.execute(update(runs).where(_among(project, ids)).values(is_kept=1))
     return len(ids)
 

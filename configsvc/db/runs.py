@@ -16,6 +16,8 @@ from sqlalchemy import Column, ColumnElement, Connection, Select, bindparam, sel
 from configsvc.db import run_retention
 from configsvc.db.audit import add_entries
 from configsvc.db.failed_run_events import queue_failures
+from configsvc.db.rollout_runs import RolloutRuns, unnoticed_losses
+from configsvc.db.rollouts import RolloutLog
 from configsvc.db.run_reports import ReportWriter, revision_with_digest
 from configsvc.db.run_rows import SUMMARY, recorded_run, series_of
 from configsvc.db.tables import run_settings, runs
@@ -39,10 +41,19 @@ class Runs:
         self._project = project
 
     def record(
-        self, reports: Collection[RunReport], actor: str, now: datetime, encode: Callable[[RunDetails], str]
+        self,
+        reports: Collection[RunReport],
+        actor: str,
+        now: datetime,
+        encode: Callable[[RunDetails], str],
+        then: Callable[[Connection, builtins.list[RecordedRun]], None] | None = None,
     ) -> None:
+        """Write the reports. `then` is called in the same transaction, with the runs as they are stored."""
         with self._transactions.writing() as connection:
-            ReportWriter(self._transactions.backend, connection, self._project, actor, now, encode).write(reports)
+            writer = ReportWriter(self._transactions.backend, connection, self._project, actor, now, encode)
+            recorded = writer.write(reports)
+            if then:
+                then(connection, recorded)
 
     def clean_up(self, now: datetime, marks_lost: bool = True, delay: timedelta = timedelta(0)) -> bool:
         """Mark a batch of runs as lost and delete a batch of old ones. Return whether more may be left.
@@ -55,8 +66,10 @@ class Runs:
             if not has_lost and not connection.scalar(run_retention.expired(connection, project, due).limit(1)):
                 return False
         with self._transactions.writing() as connection:
+            lost_at = unnoticed_losses(connection, project, due) if has_lost else {}
             lost = run_retention.mark_lost(connection, project, due, _BATCH_SIZE) if has_lost else []
             queue_failures(self._transactions.backend, connection, project, lost, now)
+            RolloutRuns(RolloutLog(self._transactions.backend, connection, project), lambda: now).follow(lost, lost_at)
             return _BATCH_SIZE in (len(lost), run_retention.prune(connection, project, now, _BATCH_SIZE))
 
     def list(self, query: RunQuery, within: Grant, now: datetime) -> builtins.list[RecordedRun]:
@@ -80,7 +93,7 @@ class Runs:
     def starting_with(self, prefix: str, within: Grant, now: datetime) -> builtins.list[StoredRun]:
         """Return up to two runs within a scope whose IDs start with these hexadecimal digits."""
         found = select(runs).where(runs.c.project == self._project, runs.c.id.between(prefix, prefix.ljust(16, "f")))
-        found = found.where(*_among(_wanted_names(RunQuery(), within)), *_by_group(within)).order_by(runs.c.id)
+        found = found.where(*within_scope(within)).order_by(runs.c.id)
         with self._transactions.reading() as connection:
             rows = connection.execute(found.limit(2)).all()
         return [StoredRun(recorded_run(row._mapping, now), row.details) for row in rows]
@@ -134,6 +147,11 @@ class Runs:
 def projects_with_runs(transactions: Transactions) -> list[str]:
     with transactions.reading() as connection:
         return list(_distinct(connection, runs.c.project))
+
+
+def within_scope(within: Grant) -> list[ColumnElement[bool]]:
+    """Return conditions that keep the runs within a scope."""
+    return [*_among(_wanted_names(RunQuery(), within)), *_by_group(within)]
 
 
 def _distinct(connection: Connection, column: Column[str], *conditions: ColumnElement[bool]) -> Iterator[str]:

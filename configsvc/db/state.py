@@ -22,7 +22,7 @@ from configsvc.model.access import AuditEntry, Grant
 from configsvc.model.state import KEPT_VALUES, StateOwner, StateQuery, StateValue
 
 _VARIABLE = ("project", "folded_environment", "job", "instance", "customer", "name")
-_PROJECT_LOCKS, _OWNER_LOCKS = 0x63747801, 0x63747802
+_PROJECT_LOCKS, _OWNER_LOCKS, _ROLLOUT_LOCKS = 0x63747801, 0x63747802, 0x63747803
 """The first halves of the keys of PostgreSQL's advisory locks."""
 
 _later = state.alias("later")
@@ -34,6 +34,11 @@ _IS_NEWEST = state.c.version == (
 def lock_project(connection: Connection, project: str) -> None:
     """Wait for every change to the project's state, and block new ones until this write transaction ends."""
     _lock(connection, func.pg_advisory_xact_lock, _PROJECT_LOCKS, project)
+
+
+def lock_rollouts(connection: Connection, project: str) -> None:
+    """Do the same for the project's rollouts. A transaction that takes both locks takes this one last."""
+    _lock(connection, func.pg_advisory_xact_lock, _ROLLOUT_LOCKS, project)
 
 
 def newest(connection: Connection, project: str, owner: StateOwner) -> list[StateValue]:

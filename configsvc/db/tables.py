@@ -239,7 +239,7 @@ access = Table(
     Column("stamp", Text, nullable=False),
     Column("etag_key", Text, nullable=False),
 )
-"""The stamp is a new random value after each change to tokens, allowances or tags. A restore would repeat a counter."""
+"""The stamp is random, since a restore would repeat a counter. It changes with tokens, allowances, tags or rollouts."""
 
 tokens = Table(
     "ctx_tokens",
@@ -506,3 +506,61 @@ failure_periods = Table(
     PrimaryKeyConstraint("project", "folded_environment", "job"),
 )
 """The time until which a job's further failures are counted in one webhook event."""
+
+rollout_versions = Table(
+    "ctx_rollout_versions",
+    metadata,
+    Column("project", _NAME),
+    Column("folded_environment", _NAME),
+    Column("name", _NAME),
+    Column("digest", Text),
+    Column("environment", AnyText, nullable=False),
+    Column("rollout", Text, nullable=False),
+    Column("position", Integer, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("values_digest", Text, nullable=False),
+    Column("start", Instant, nullable=False),
+    Column("schedule", Text, nullable=False),
+    PrimaryKeyConstraint("project", "folded_environment", "name", "digest"),
+    Index("ctx_rollout_versions_by_rollout", "rollout", "project"),
+)
+"""The versions of a rollout share the ID in `rollout`. The one with the highest position is its current one."""
+
+rollout_pauses = Table(
+    "ctx_rollout_pauses",
+    metadata,
+    Column("project", _NAME),
+    Column("rollout", Text),
+    Column("number", Integer),
+    Column("paused", Instant, nullable=False),
+    Column("resumed", Instant),
+    Column("run", Text, nullable=False),
+    PrimaryKeyConstraint("project", "rollout", "number"),
+)
+
+rollout_successes = Table(
+    "ctx_rollout_successes",
+    metadata,
+    Column("project", _NAME),
+    Column("rollout", Text),
+    Column("values_digest", Text),
+    Column("stages", Integer),
+    Column("run", Text),
+    Column("time", Instant, nullable=False),
+    PrimaryKeyConstraint("project", "rollout", "values_digest", "stages", "run"),
+)
+"""The successes that stages have waited for. They outlast their runs."""
+
+rollout_runs = Table(
+    "ctx_rollout_runs",
+    metadata,
+    Column("project", _NAME),
+    Column("run", _NAME),
+    Column("rollout", Text),
+    Column("values_digest", Text, nullable=False),
+    Column("stages", Integer, nullable=False),
+    Column("from_files", Integer, nullable=False),
+    PrimaryKeyConstraint("project", "run", "rollout"),
+    Index("ctx_rollout_runs_by_rollout", "rollout", "project"),
+)
+"""The rollouts whose values each kept run got."""

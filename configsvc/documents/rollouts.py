@@ -12,11 +12,12 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.value_reader import NO_SETTINGS, Settings, read_entries
 from configsvc.documents.views import SnapshotView
 from configsvc.documents.yaml.fields import Fields, Reporter, as_mapping
-from configsvc.documents.yaml.parser import Mapping
+from configsvc.documents.yaml.parser import Mapping, Node, Scalar
 from configsvc.model import limits
 from configsvc.model.dates import read_datetime
 from configsvc.model.definitions import Definition, Origin
 from configsvc.model.problems import BadValue, Problem, unknown
+from configsvc.model.revisions import content_hash
 from configsvc.model.rollouts import RolloutStage, Schedule
 from configsvc.model.variables import group_of
 
@@ -37,6 +38,10 @@ class Rollout(NamedTuple):
     settings: Settings = NO_SETTINGS
     """The values, and the problems of the whole document."""
     description: str = ""
+    digest: str = ""
+    """The hash of the document, by which a store knows this version."""
+    values_digest: str = ""
+    """The hash of `set`, whatever its order, layout and comments."""
 
     def place_of(self, key: str) -> Place:
         """Return the file in which `ctx set` would write this variable."""
@@ -61,7 +66,17 @@ def read_rollout(snapshot: Snapshot, environment: str, name: str, file: str) -> 
     if snapshot.layout.path(PARTIAL.removesuffix(".yaml")):
         # In a part of a project, a rollout may name jobs and customers that are not there.
         problems[:] = [problem for problem in problems if problem.code not in ("unknown-job", "unknown-customer")]
-    return Rollout(name, file, place, schedule, snapshot.read_values(place, read), description)
+    digests = content_hash(snapshot.documents.read(file)), content_hash(ascii(_content(values)).encode())
+    return Rollout(name, file, place, schedule, snapshot.read_values(place, read), description, *digests)
+
+
+def _content(node: Node) -> object:
+    """Return what a node says, without its positions. Stores keep its hash, so its form must not change."""
+    if isinstance(node, Scalar):
+        return None if node.null else node.text
+    if isinstance(node, Mapping):
+        return {key: _content(node.entries[key]) for key in sorted(node.entries)}
+    return list(map(_content, node.items))
 
 
 def rollout_at(snapshot: Snapshot, path: str) -> Rollout | None:

@@ -42,6 +42,8 @@ ACTIONS = (
     "run-start",
     "run",
     "runs-keep",
+    "rollout-pause",
+    "rollout-resume",
 )
 
 

@@ -12,6 +12,8 @@ from typing import Protocol
 from configsvc.model.access import Allowance, AuditEntry, AuditQuery, Grant, Revocation, Token
 from configsvc.model.change_requests import ChangeRequest, Protection
 from configsvc.model.revisions import Authorship, Blamed, LogEntry, Published, Revision, Tag, Tree
+from configsvc.model.rollout_progress import EnvironmentProgress
+from configsvc.model.rollouts import Pause
 from configsvc.model.runs import RecordedRun, RunQuery, RunReport
 from configsvc.model.state import StateChange, StateListing, StateOwner, StateQuery, StateValue
 from configsvc.model.state_renames import StateRename, StoredNames
@@ -36,6 +38,9 @@ class Store(Protocol):
 
     @property
     def runs(self) -> "Runs": ...
+
+    @property
+    def rollouts(self) -> "Rollouts": ...
 
     def head(self) -> Revision | None:
         """Return the latest revision, or None if nothing is published."""
@@ -159,6 +164,16 @@ class Runs(Protocol):
 
     def keep(self, days: int, author: str) -> None:
         """Set how long runs are kept. The last success of each selection is kept for good."""
+
+
+class Rollouts(Protocol):
+    """Knows what runs have done to rollouts. `resolve/rollout_progress.py` picks one rollout's part."""
+
+    def progress(self, environment: str, with_runs: bool = False) -> EnvironmentProgress:
+        """Return the store's time and the rollouts' pauses and successes. It needs a runner or a viewer."""
+
+    def resume(self, environment: str, name: str, author: str) -> Pause:
+        """End a rollout's pause, and return it. It needs an editor or an approver; if protected, an approver."""
 
 
 class Webhooks(Protocol):

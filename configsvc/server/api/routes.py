@@ -9,6 +9,7 @@ from configsvc.server.api import (
     diffs,
     history,
     publishing,
+    rollouts,
     runs,
     state,
     state_renames,
@@ -16,5 +17,6 @@ from configsvc.server.api import (
 )
 
 router = APIRouter(prefix="/v1/projects/{project}")
-for _part in (history, publishing, change_requests, diffs, access, runs, state, state_renames, backups, webhooks):
+_PARTS = history, publishing, change_requests, diffs, access, runs, rollouts, state, state_renames, backups, webhooks
+for _part in _PARTS:
     router.include_router(_part.router)

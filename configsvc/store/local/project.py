@@ -34,6 +34,7 @@ from configsvc.store.local.former_names import FormerNames
 from configsvc.store.local.permissions import EDIT, VIEW, hiding_other_names, require, require_tagging
 from configsvc.store.local.publishing import Publisher
 from configsvc.store.local.revisions import check_tag_name, find_revision
+from configsvc.store.local.rollouts import ProjectRollouts
 from configsvc.store.local.runs import ProjectRuns
 from configsvc.store.local.snapshot_cache import RevisionSnapshot, open_revision
 from configsvc.store.local.state import ProjectJobState
@@ -52,8 +53,12 @@ class Project:
         clock: Callable[[], datetime] | None = None,
         progress: Progress = silently,
         group_grant: GroupGrant | None = None,
+        files: Callable[[], Snapshot] | None = None,
     ) -> None:
-        """Open a project. Only a server has `group_grant`; without it, people keep their last sign-in's rights."""
+        """Open a project. Only a server has `group_grant`; without it, people keep their last sign-in's rights.
+
+        Only the embedded store has `files`, which returns the workspace that its runs read.
+        """
         self._history = database.history(name)
         self._caller = caller
         self._clock = clock = clock or database.transactions.now
@@ -64,6 +69,7 @@ class Project:
         self.renames = ProjectRenames(database, name, caller, clock)
         self.state = ProjectJobState(database, name, caller, clock)
         self.runs = ProjectRuns(database.runs(name), self._history, caller, clock)
+        self.rollouts = ProjectRollouts(database, name, caller, clock, files)
         people = People(database.transactions, name)
         self.admin = Administration(
             access, people, database.audit(name), caller, clock, self._head_snapshot, self._history

@@ -46,6 +46,7 @@ from configsvc.store.local.change_check import (
 from configsvc.store.local.permissions import affected_scope
 from configsvc.store.local.request_edits import Edits, Subjects, includes, overlap, rebased, subjects_of
 from configsvc.store.local.request_visibility import can_see_all
+from configsvc.store.local.rollout_versions import record_versions
 from configsvc.store.local.snapshot_cache import open_revision
 from configsvc.store.local.state_moves import StateMoves
 
@@ -250,6 +251,7 @@ def commit(
     entry = entry._replace(revision=revision.number)
     audit_in(transaction, {item.environment for item in touched}, entry)
     transaction.audit(StateMoves(transaction, checked, entry.action == "rollback").apply(entry))
+    record_versions(transaction.rollouts, checked.old, checked.new, changes, entry.time)
     return revision
 
 

@@ -34,6 +34,7 @@ from configsvc.model.webhooks import Webhook, check_name
 from configsvc.store import wire
 from configsvc.store.remote.connection import NO_REPLY, Connection, unreadable
 from configsvc.store.remote.records import read_record
+from configsvc.store.remote.rollouts import RemoteRollouts
 from configsvc.store.remote.runs import RemoteRuns, report_text
 
 _COMPARING_SECONDS = 120
@@ -48,6 +49,7 @@ class RemoteStore:
         self.admin = _RemoteAdmin(connection)
         self.webhooks = _RemoteWebhooks(connection)
         self.runs = RemoteRuns(connection)
+        self.rollouts = RemoteRollouts(connection)
         self.changes = _RemoteChanges(connection)
         self.renames = _RemoteRenames(connection)
         self.state = _RemoteState(connection)

@@ -99,6 +99,10 @@ ROWS = {
     f"GET {P}/runs/{{run}}/last-success": Row(VIEW | FETCH, allowed=(404,)),
     f"GET {P}/run-retention": Row(VIEW | FETCH),
     f"POST {P}/run-retention": Row(ADMIN, body={"days": 90}, allowed=(204,)),
+    f"GET {P}/rollouts": Row(FETCH | VIEW, ENVIRONMENT, "environment=Production&with_runs=true"),
+    f"POST {P}/rollouts/resume": Row(
+        VIEW - {"viewer"}, ENVIRONMENT, body={"environment": "Production", "name": "none"}, allowed=(404, 422)
+    ),
     f"GET {P}/renames": Row(FETCH | VIEW),
     f"POST {P}/renames": Row(EDIT, {"none"}, body={"renames": [RENAME]}, allowed=(204,)),
     f"POST {P}/renames/cancel": Row(EDIT, body=RENAME | {"old": "never"}, allowed=(422,)),

@@ -1,4 +1,4 @@
-"""Add people from OpenID Connect, submitted forms, the names of secrets, runs and state."""
+"""Add people from OpenID Connect, submitted forms, the names of secrets, runs, state and the progress of rollouts."""
 
 from alembic import op
 from sqlalchemy import BigInteger, Column, Integer, PrimaryKeyConstraint, Text, text
@@ -9,6 +9,7 @@ down_revision = "0004"
 
 def upgrade() -> None:
     _add_runs()
+    _add_rollouts()
     op.add_column("ctx_request_notes", Column("token_hash", Text))
     op.create_table(
         "ctx_people",
@@ -128,3 +129,53 @@ def _add_runs() -> None:
         Column("ends", BigInteger, nullable=False),
         PrimaryKeyConstraint("project", "folded_environment", "job"),
     )
+
+
+def _add_rollouts() -> None:
+    op.create_table(
+        "ctx_rollout_versions",
+        Column("project", Text),
+        Column("folded_environment", Text),
+        Column("name", Text),
+        Column("digest", Text),
+        Column("environment", Text, nullable=False),
+        Column("rollout", Text, nullable=False),
+        Column("position", Integer, nullable=False),
+        Column("state", Text, nullable=False),
+        Column("values_digest", Text, nullable=False),
+        Column("start", BigInteger, nullable=False),
+        Column("schedule", Text, nullable=False),
+        PrimaryKeyConstraint("project", "folded_environment", "name", "digest"),
+    )
+    op.create_table(
+        "ctx_rollout_pauses",
+        Column("project", Text),
+        Column("rollout", Text),
+        Column("number", Integer),
+        Column("paused", BigInteger, nullable=False),
+        Column("resumed", BigInteger),
+        Column("run", Text, nullable=False),
+        PrimaryKeyConstraint("project", "rollout", "number"),
+    )
+    op.create_table(
+        "ctx_rollout_successes",
+        Column("project", Text),
+        Column("rollout", Text),
+        Column("values_digest", Text),
+        Column("stages", Integer),
+        Column("run", Text),
+        Column("time", BigInteger, nullable=False),
+        PrimaryKeyConstraint("project", "rollout", "values_digest", "stages", "run"),
+    )
+    op.create_table(
+        "ctx_rollout_runs",
+        Column("project", Text),
+        Column("run", Text),
+        Column("rollout", Text),
+        Column("values_digest", Text, nullable=False),
+        Column("stages", Integer, nullable=False),
+        Column("from_files", Integer, nullable=False),
+        PrimaryKeyConstraint("project", "run", "rollout"),
+    )
+    for table in ("ctx_rollout_versions", "ctx_rollout_runs"):
+        op.create_index(f"{table}_by_rollout", table, ["rollout", "project"])

@@ -1,0 +1,46 @@
+"""Record the versions of rollouts in the transaction that publishes them, so that an edit keeps a rollout's history."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from configsvc.db.rollouts import RolloutLog, StoredVersion
+from configsvc.documents.rollouts import Rollout
+from configsvc.documents.snapshot import Snapshot
+from configsvc.model.rollout_progress import PUBLISHED
+from configsvc.resolve.rollout_progress import version_of
+
+
+def stored_version(rollout: Rollout) -> StoredVersion:
+    return StoredVersion(rollout.place.environment, version_of(rollout), rollout.schedule)
+
+
+def record_versions(log: RolloutLog, old: Snapshot, new: Snapshot, paths: Iterable[str], now: datetime) -> None:
+    """Follow the rollouts among the changed paths. One whose file or environment is renamed keeps its history."""
+    changed = {path for path in paths if path.split("/")[2:3] == ["rollouts"]}
+    before, after = _versions(old, changed), _versions(new, changed)
+    gone = [stored for key, stored in before.items() if key not in after]
+
+    def is_renamed(was: StoredVersion, stored: StoredVersion) -> bool:
+        if was.environment.casefold() == stored.environment.casefold():
+            return was.version.values == stored.version.values
+        is_moved = was.environment.casefold() not in new.environment_names
+        is_new = stored.environment.casefold() not in old.environment_names
+        return is_moved and is_new and was.version.name == stored.version.name
+
+    for key, stored in after.items():
+        log.lock()
+        candidates = [] if key in before else [was for was in gone if is_renamed(was, stored)]
+        former = max(candidates, key=lambda was: was.version.digest == stored.version.digest, default=None)
+        log.add(stored, PUBLISHED, now, log.find(former) if former else None)
+    for stored in gone:
+        log.remove(stored.environment, stored.version.name)
+
+
+def _versions(snapshot: Snapshot, paths: set[str]) -> dict[tuple[str, str], StoredVersion]:
+    environments = {path.split("/")[1].casefold() for path in paths} & snapshot.environment_names.keys()
+    return {
+        (environment, name): stored_version(rollout)
+        for environment in sorted(environments)
+        for name, rollout in snapshot.rollouts(snapshot.environment_names[environment]).items()
+        if rollout.file in paths and rollout.schedule.stages
+    }
