@@ -3,7 +3,7 @@
 import click
 
 from configsvc.cli.shared.invocation import directory, stores
-from configsvc.cli.shared.options import format_option
+from configsvc.cli.shared.options import format_option, now_option
 from configsvc.cli.shared.output import print_json, print_problems, print_table
 from configsvc.cli.shared.selection import Request, request_options
 from configsvc.model.data import Data
@@ -12,6 +12,7 @@ from configsvc.model.problems import Refusal, errors
 
 @click.command()
 @request_options
+@now_option
 @format_option("table", "json")
 def check(request: Request, output: str) -> None:
     """Test the login to each database that has a `connection:`, and show which step failed.

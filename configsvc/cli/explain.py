@@ -5,14 +5,18 @@ from functools import partial
 
 import click
 
+from configsvc.cli.shared.invocation import stores
 from configsvc.cli.shared.options import completer_for, format_option, now_option, reveal_option
 from configsvc.cli.shared.output import display_value, print_json, print_lines, print_problems, printable, styled
 from configsvc.cli.shared.selection import Request, request_options
 from configsvc.commands.explain import Step
 from configsvc.commands.explain import explain as explain_value
+from configsvc.commands.shared.planners import Planner
 from configsvc.model.data import Data
 from configsvc.model.definitions import Definition, Layer, Literal, Reading, describe
+from configsvc.model.rollouts import StagesBegun
 from configsvc.model.values import Value
+from configsvc.resolve.plan import Plan
 
 _LAYERS = {
     Layer.DEFAULT: "the schema's default",
@@ -41,13 +45,18 @@ def explain(request: Request, name: str, output: str, reveal: bool) -> None:
     Example:
       ctx explain pool_max --env Production --job load_employees
     """
-    steps, warnings = explain_value(*request, name, reveal)
+    steps, warnings = explain_value(*request, name, reveal, _without_rollouts)
     print_problems(warnings)
     if output == "json":
         first, *rest = (_record(step, reveal) for step in steps)
         print_json(first | {"computed_from": list(rest)})
     else:
         print_lines(line for step in steps for line in _lines(step, reveal))
+
+
+def _without_rollouts(plan: Plan) -> Planner:
+    at = str(plan.revision) if plan.revision else None
+    return stores().live_planner(at, draft=at is None, viewing=True, when=StagesBegun())
 
 
 def _data(value: Value, reveal: bool) -> Data:
@@ -60,6 +69,10 @@ def _lines(step: Step, reveal: bool) -> Iterator[str]:
     facts = [("set in", _location(winner) if winner else "nowhere: it is optional")]
     if winner and not isinstance(winner.source, Literal | Reading):
         facts.append(("as", describe(winner)))
+    if rollout := step.rollout:
+        facts.append(("rollout", f"{rollout.name}, in stage {rollout.stage}"))
+        if replaced := rollout.replaces:
+            facts.append(("replaces", f"{describe(replaced, value.secret)}, in {_location(replaced)}"))
     facts += [
         ("overrides", f"{describe(overridden, value.secret)}, in {_location(overridden)}")
         for overridden in step.overridden
@@ -73,6 +86,8 @@ def _location(definition: Definition) -> str:
     origin = definition.origin
     if origin.is_fallback:
         return f"{origin} (the schema's fallback, which {origin.environment} takes)"
+    if origin.rollout:
+        return f"{origin} (a rollout, in place of {_LAYERS[origin.layer]})"
     return f"{origin} ({_LAYERS[origin.layer]})"
 
 
@@ -85,7 +100,7 @@ def _record(step: Step, reveal: bool) -> dict[str, Data]:
         record: dict[str, Data] = {"file": file, "line": line, "layer": layer.name.lower(), "definition": written}
         return record | {"fallback": True} if definition.origin.is_fallback else record
 
-    return {
+    record: dict[str, Data] = {
         "variable": value.variable.key,
         "value": _data(value, reveal),
         "secret": value.secret,
@@ -93,3 +108,7 @@ def _record(step: Step, reveal: bool) -> dict[str, Data]:
         "overrides": [definition_record(overridden) for overridden in step.overridden],
         "inputs": list(step.inputs),
     }
+    if rollout := step.rollout:
+        replaced = definition_record(rollout.replaces) if rollout.replaces else None
+        record["rollout"] = {"name": rollout.name, "stage": rollout.stage, "replaces": replaced}
+    return record

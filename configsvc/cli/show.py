@@ -2,9 +2,11 @@
 
 import click
 
+from configsvc.cli.shared.invocation import stores
 from configsvc.cli.shared.options import completer_for, format_option, store_options
 from configsvc.cli.shared.output import display_value, print_json, print_table
 from configsvc.cli.shared.selection import version_options
+from configsvc.commands.shared.rollout_stages import timeline
 from configsvc.commands.show import Cell
 from configsvc.commands.show import show as group_grid
 from configsvc.documents.snapshot import Snapshot
@@ -23,7 +25,9 @@ def show(snapshot: Snapshot, group: str, output: str) -> None:
     Example:
       ctx show hr_db
     """
-    grid = group_grid(snapshot, group)
+    given = click.get_current_context().params
+    is_draft = stores().reads_files(given["at"], given["draft"])
+    grid = group_grid(snapshot, group, lambda name: timeline(stores(), snapshot, name, is_draft, at=given["at"]).stages)
     if output == "json":
         variables: dict[str, Data] = {
             variable.name: {
@@ -55,5 +59,6 @@ def _cell(cell: Cell | None, environment: str) -> str:
         return f"({cell.state})"
     source = cell.definition.origin.environment if cell.definition else None
     notes = ["fallback"] if cell.definition and cell.definition.origin.is_fallback else []
+    notes += [f"rollout {name}"] if cell.definition and (name := cell.definition.origin.rollout) else []
     notes += [f"from {source}"] if source not in (None, environment) else []
     return display_value(cell.value) + (f" ({', '.join(notes)})" if notes else "")

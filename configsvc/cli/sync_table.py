@@ -80,7 +80,7 @@ def table(
       ctx sync table env:CONTEXT_DB --env Production --job load_employees --write-secrets
     """
     from configsvc.commands.shared.database_login import database_login
-    from configsvc.commands.sync_table import Sync, sync_table
+    from configsvc.commands.sync_table import Sync, stages_to_sync, sync_table
 
     if skip_secrets and write_secrets:
         raise click.UsageError("Give --skip-secrets or --write-secrets, not both.")
@@ -88,7 +88,8 @@ def table(
         raise click.UsageError("Give --job or --shared, not both.")
     if at == "" or (at and draft):
         raise click.UsageError("Give --at with a value, or --draft.")
-    if not stores().reads_files(at, draft):
+    asked, is_draft = at, stores().reads_files(at, draft)
+    if not is_draft:
         at = str(stores().revision(at or "head").number)  # Pin it, so a concurrent push cannot mix revisions.
     options = Sync(environment, stores().project, name, project, jobs, customers, shared, "refuse", overwrite, dry_run)
     options = options._replace(secrets="write" if write_secrets else "skip" if skip_secrets else "refuse")
@@ -97,9 +98,12 @@ def table(
     options = options._replace(prune=prune, job_wins=job_wins, folder=root.resolve() if is_unnamed else None)
     run, seconds = new_run(), click.get_current_context().meta["timeout"]
     with stores_with_progress() as found:
-        snapshot, planner = found.snapshot(at, draft), found.live_planner(at, draft)
+        snapshot = found.snapshot(at, draft)
+        stages, warnings = stages_to_sync(found, snapshot, environment, is_draft, asked)
+        planner = found.live_planner(at, draft, when=stages)
         login = database_login(url, environment, lambda: planner, run, root, os.environ)
         changes = sync_table(snapshot, planner, run, login, options, seconds, found.progress)
+    changes.warnings += warnings
     _print(changes, dry_run, output)
 
 

@@ -1,16 +1,20 @@
 """Build the table of a group's variables in each environment. References are not read."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+from configsvc.documents.rollouts import WithRollouts
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.data import Data
 from configsvc.model.definitions import MASK, Definition, Literal, describe, is_withheld
 from configsvc.model.passwords import without_passwords
 from configsvc.model.problems import Problem, Refusal, refuse_errors, unknown
+from configsvc.model.rollouts import StagesBegun
 from configsvc.model.values import Value
 from configsvc.model.variables import Variable, applies
 from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.plan import Selection
+from configsvc.resolve.rollouts import rollouts_for
 from configsvc.resolve.select import plan_for
 
 
@@ -28,8 +32,8 @@ class Grid(NamedTuple):
     """A variable has no cell for an environment in which it does not exist."""
 
 
-def show(snapshot: Snapshot, group: str) -> Grid:
-    """Return a group's variables by environment.
+def show(snapshot: Snapshot, group: str, stages: Callable[[str], StagesBegun]) -> Grid:
+    """Return a group's variables by environment, with the rollouts that have reached everyone in its `stages`.
 
     A missing or invalid value is shown in its cell. An invalid document raises Refusal.
     """
@@ -40,7 +44,11 @@ def show(snapshot: Snapshot, group: str) -> Grid:
     grid = Grid(environments, [(variable, {}) for variable in schema.variables.values()])
     problems: list[Problem] = list(schema.problems)
     for environment in environments:
-        plan = plan_for(snapshot, Selection(environment), [variable.key for variable, _ in grid.rows])
+        selection, view = Selection(environment), snapshot
+        if rollouts := snapshot.rollouts(environment):
+            problems += (problem for rollout in rollouts.values() for problem in rollout.settings.problems)
+            view = WithRollouts(snapshot, rollouts_for(rollouts, stages(environment), selection))
+        plan = plan_for(view, selection, [variable.key for variable, _ in grid.rows])
         problems += plan.problems
         values, found = evaluate(plan._replace(rules=()), Stage.PREVIEW)
         errors_by_variable = {problem.variable: problem for problem in found if not problem.warning}

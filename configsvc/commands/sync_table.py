@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 from configsvc.commands.shared.fill import Run
 from configsvc.commands.shared.planners import Planner, Server
+from configsvc.commands.shared.rollout_stages import timeline
+from configsvc.commands.shared.stores import Stores
 from configsvc.connections.context_table import DEFAULT_TABLE, ContextTable, RowKey, session
 from configsvc.connections.logins import Login
 from configsvc.connections.table_sync import Changes, DesiredRows, DesiredValue, SharedRowPolicy, sync_rows
@@ -16,6 +18,7 @@ from configsvc.formats.writing import problem_for
 from configsvc.model.definitions import inputs
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors, unique
 from configsvc.model.progress import Progress, silently
+from configsvc.model.rollouts import StagesBegun
 from configsvc.model.variables import applies
 from configsvc.resolve.context import context_of
 from configsvc.resolve.order import evaluation_order
@@ -43,6 +46,23 @@ class Sync(NamedTuple):
     job_wins: bool = False
     folder: Path | None = None
     """Distinguishes workspaces whose project has no name."""
+
+
+def stages_to_sync(
+    stores: Stores, snapshot: Snapshot, environment: str, is_draft: bool, at: str | None
+) -> tuple[StagesBegun | None, list[Problem]]:
+    """Return the stages that all rows get, and a warning for each rollout that will change what is in force."""
+    if not (rollouts := snapshot.rollouts(environment)):
+        return None, []
+    found, warnings = timeline(stores, snapshot, environment, is_draft, at=at), []
+    for rollout in rollouts.values():
+        schedule, progress = rollout.schedule, found.progress(rollout)
+        time = schedule.next_change(found.time, progress)
+        if time or 0 < schedule.stages_begun(found.time, progress) < len(schedule.stages):
+            message = f"The rows have the values of this moment, and do not follow the rollout {rollout.name}."
+            hint = f"Sync again at {time:%Y-%m-%d %H:%M} UTC." if time else "Sync again when its next stage begins."
+            warnings.append(Problem("rollout-not-followed", message, hint, rollout.file, warning=True))
+    return found.stages, warnings
 
 
 def sync_table(

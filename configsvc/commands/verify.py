@@ -1,5 +1,6 @@
 """Compare the whole workspace with a Talend, Kettle or Hop source, for `ctx verify`. Nothing is written."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 from zipfile import is_zipfile
 
@@ -32,6 +33,12 @@ def verify(
     result = comparison.run(is_one_file, reading.progress)
     # An environment or a job whose file is missing is not in `found` at all.
     result.warnings += (problem._replace(warning=True) for problem in found.to_do if problem.code in _MISSING)
+    for environment in snapshot.environment_names.values():
+        for rollout in snapshot.rollouts(environment).values():
+            if not rollout.schedule.has_ended(datetime.now(UTC)):
+                message = f"The values of the rollout {rollout.name} are not compared."
+                hint = "The runs that it reaches may get other values than the source gives."
+                result.warnings.append(Problem("rollout-not-compared", message, hint, rollout.file, warning=True))
     if not (result.jobs or result.groups or result.differences):
         message = "Nothing could be compared, because no job or group of the source is in these environments."
         raise Refusal(Problem("nothing-compared", message, file=str(path)), *result.warnings)

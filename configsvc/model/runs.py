@@ -164,6 +164,11 @@ def included_run(run: RecordedRun, job: str) -> RecordedRun:
     return run._replace(job=job, instance=None, groups=(), details=run.details._replace(inputs=inputs, included=()))
 
 
+def version_of(run: RecordedRun) -> int | str | None:
+    """Return what identifies the documents that a run read: its revision, or the digest of its files."""
+    return run.revision or (run.details.files if run.details else None)
+
+
 def selection_key(run: RunReport | RecordedRun) -> list[object]:
     """Return what is equal for all runs of one environment, job, instance, customer and set of groups."""
     return [run.environment.casefold(), run.job, run.instance, run.customer, sorted(set(run.groups))]

@@ -20,6 +20,12 @@ from configsvc.store import wire
 
 _HEADER = ("Run", "Started", "Context", "Status", "Revision", "Duration", "Host")
 _SOURCES = {SET: "--set", LOAD: "a loaded file", ROW: "a row of --each", PARENT: "the parent run", STATE: "state"}
+_ROLLOUT_EVENTS = {
+    compare.BEGAN: "began",
+    compare.REACHED: "reached the later run",
+    compare.ENDED: "ended",
+    compare.LEFT_OUT: "had not reached the later run",
+}
 _MAX_INLINE = 70
 
 
@@ -45,6 +51,7 @@ def print_run(shown: ShownRun) -> None:
         ("duration", _duration(run)),
         ("host", run.host),
         ("revision", str(run.revision or "none: unpublished files")),
+        ("rollouts", ", ".join(f"{name} (stage {stage})" for name, stage in shown.rollouts.items())),
         ("run.now", shown.now and local_time(shown.now)),
         ("parent", run.parent),
         ("repeats", shown.like),
@@ -180,12 +187,20 @@ def _reading(read: Input, value: RunValue) -> str | None:
 
 def _rank(cause: Cause) -> tuple[int, int]:
     is_routine = cause.kind == compare.NOW or (cause.kind == STATE and not cause.changed_by)
-    return (2 if is_routine else 0 if cause.revision else 1), -(cause.revision or 0)
+    return (2 if is_routine else 0 if cause.revision or cause.rollout else 1), -(cause.revision or 0)
 
 
 def _heading(cause: Cause) -> str:
+    if cause.kind in _ROLLOUT_EVENTS:
+        return f"The rollout {cause.rollout} {_ROLLOUT_EVENTS[cause.kind]}"
+    return _source_heading(cause) + (f" (rollout {cause.rollout})" if cause.rollout else "")
+
+
+def _source_heading(cause: Cause) -> str:
     if cause.kind in (compare.REVISION, compare.RESEALED):
-        text = f"{'Resealed in revision' if cause.kind == compare.RESEALED else 'Revision'} {cause.revision}"
+        text = (
+            f"{'Resealed in revision' if cause.kind == compare.RESEALED else 'Revision'} {cause.revision or 'unknown'}"
+        )
         if revision := cause.published:
             text += f", by {revision.author} at {local_time(revision.time)}: {revision.subject}"
         return text

@@ -1,7 +1,7 @@
 """Turn the arguments of `ctx run --like RUN` into those of the run that it repeats."""
 
 from configsvc.commands.runs.find import LAST
-from configsvc.commands.runs.plans import require_same_files, selection_of
+from configsvc.commands.runs.plans import require_same_files, selection_of, stages_of_run
 from configsvc.commands.shared.arguments import Arguments, usage_error
 from configsvc.commands.shared.stores import Stores
 from configsvc.model.problems import Problem, Refusal
@@ -34,7 +34,7 @@ def arguments_like(run_id: str, arguments: Arguments, stores: Stores) -> Argumen
     if run.revision is None:
         require_same_files(stores, run)
     at = None if run.revision is None else str(run.revision)
-    return arguments._replace(selection=selection_of(run), at=at, draft=at is None, like=run, when=run.details.stages)
+    return arguments._replace(selection=selection_of(run), at=at, draft=at is None, like=run, when=stages_of_run(run))
 
 
 def _refuse_other_selection(run: RecordedRun, asked: Selection) -> None:

@@ -43,7 +43,8 @@ def _needed_ids(stores: Stores, plan: Plan) -> frozenset[str]:
     try:
         # The run's pinned copy of the files would keep every document that is read here.
         snapshot = stored(stores.store, plan.revision) if plan.revision else Snapshot(Workspace(stores.files().root))
-        paths = (snapshot.layout.path(place.stem) for place in snapshot.places(plan.selection.environment))
+        paths = [snapshot.layout.path(place.stem) for place in snapshot.places(plan.selection.environment)]
+        paths += (rollout.file for rollout in snapshot.rollouts(plan.selection.environment).values())
         return frozenset(each for path in paths if path for each in ids_in(snapshot.documents.read(path)))
     except Refusal:
         return listed

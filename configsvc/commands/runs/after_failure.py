@@ -41,7 +41,9 @@ def failure_notes(arguments: Arguments, failed: Sequence[str]) -> list[str]:
 
 def _summary(diff: RunDiff) -> str | None:
     if names := [each.name for each in diff.differences if not each.causes or any(map(_is_unexpected, each.causes))]:
-        return f"This run differs from the last success in {listed(names, _MAX_NAMES)}"
+        rollouts = sorted({cause.rollout for each in diff.differences for cause in each.causes if cause.rollout})
+        through = f", through the rollout{'s' * (len(rollouts) > 1)} {listed(rollouts, _MAX_NAMES)}" if rollouts else ""
+        return f"This run differs from the last success in {listed(names, _MAX_NAMES)}{through}"
     return "This run read other files than the last success" if diff.other_documents else None
 
 

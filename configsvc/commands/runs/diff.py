@@ -6,12 +6,13 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from configsvc.commands.runs.find import find_run
-from configsvc.commands.runs.plan_cache import PlanCache, has_all_inputs, version_of
+from configsvc.commands.runs.plan_cache import PlanCache, has_all_inputs
 from configsvc.commands.runs.plans import selection_of
 from configsvc.commands.shared.stores import Stores
 from configsvc.model.problems import Problem, Refusal, Status, unique
 from configsvc.model.revisions import Revision
-from configsvc.model.runs import STATE, RecordedRun, RunQuery, included_run
+from configsvc.model.rollouts import StagesBegun
+from configsvc.model.runs import STATE, RecordedRun, RunQuery, included_run, version_of
 from configsvc.resolve.state import owner_of
 from configsvc.review.runs.compare import Cause, Difference, compare
 from configsvc.review.runs.definitions import Aspect, changed_in
@@ -81,7 +82,10 @@ def _compare(
 
     def find(aspect: Aspect) -> int | None:
         first, last = sorted((other.revision or 0, run.revision or 0))
-        return changed_in(first, last, partial(plans.at, run), aspect) if in_full else None
+        # With the same stages throughout, only a revision can make a difference.
+        earlier = (old if other.started <= run.started else new).plan
+        when = (earlier and earlier.stages) or StagesBegun()
+        return changed_in(first, last, partial(plans.at, run, when=when), aspect) if in_full else None
 
     complete = _cause_completer(stores, run)
     found = [each._replace(causes=list(map(complete, each.causes))) for each in compare(old, new, find)]

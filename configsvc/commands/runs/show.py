@@ -8,6 +8,7 @@ from configsvc.commands.runs.plan_cache import PlanCache
 from configsvc.commands.shared.stores import Stores
 from configsvc.model.problems import Problem, unique
 from configsvc.model.runs import RecordedRun, Result, RunQuery, included_run
+from configsvc.resolve.plan import rollouts_in
 from configsvc.review.runs.reconstruction import reconstruct
 from configsvc.review.runs.values import RunValue, run_values
 
@@ -32,26 +33,45 @@ class ShownRun(NamedTuple):
     results: list[Result]
     more_results: int
     warnings: list[Problem]
+    rollouts: dict[str, int]
+    """Each rollout whose values it got, with the number of stages that had begun."""
 
 
 def show(stores: Stores, name: str) -> ShownRun:
     run, plans = find_run(stores, name), PlanCache(stores)
-    values = _values(run, plans)
+    rollouts: dict[str, int] = {}
+    values = _values(run, plans, rollouts)
     children, more = _descendants(stores, run)
     details = run.details
     results = list(details.results) if details else []
     now, like, more_results = (details.now, details.like, details.more_results) if details else (None, None, 0)
     return ShownRun(
-        run._replace(details=None), now, like, values, children, more, results, more_results, unique(plans.warnings)
+        run._replace(details=None),
+        now,
+        like,
+        values,
+        children,
+        more,
+        results,
+        more_results,
+        unique(plans.warnings),
+        rollouts,
     )
 
 
-def _values(run: RecordedRun, plans: PlanCache) -> list[RunValue]:
-    """Return the run's values, followed by those of its included jobs, which are named `JOB/NAME`."""
+def _values(run: RecordedRun, plans: PlanCache, rollouts: dict[str, int]) -> list[RunValue]:
+    """Return the run's values, followed by those of its included jobs, which are named `JOB/NAME`.
+
+    The rollouts that they come from are added to `rollouts`.
+    """
     plan = plans.of_run(run)
-    found = run_values(reconstruct(run, plan, [plans.at(run, None)]))
+    rebuilt = reconstruct(run, plan, [plans.at(run, None)])
+    if rebuilt.plan and rebuilt.plan.stages:
+        got = rollouts_in(rebuilt.plan)
+        rollouts |= {name: count for name, count in rebuilt.plan.stages.counts if name in got}
+    found = run_values(rebuilt)
     for job in run.details.included if run.details and plan else ():
-        theirs = _values(included_run(run, job), plans)
+        theirs = _values(included_run(run, job), plans, rollouts)
         found += [value._replace(name=f"{job}/{value.name}") for value in theirs if value.name]
     return found
 

@@ -109,7 +109,7 @@ class Arguments(NamedTuple):
         now = self.parent.tree.now if self.parent else datetime.now(UTC)
         if self.like and self.like.details:
             now = self.like.details.now
-        if isinstance(self.when, datetime):
+        elif isinstance(self.when, datetime):
             now = self.when
         run = Run(
             self.providers(stores),

@@ -10,14 +10,17 @@ from typing import NamedTuple
 from configsvc.model.data import Data, as_json
 from configsvc.model.definitions import Reference, is_sealed, references
 from configsvc.model.revisions import Revision
-from configsvc.model.runs import REFERENCE, SECRET, STATE, Input, selection_key
+from configsvc.model.rollouts import StagesBegun
+from configsvc.model.runs import REFERENCE, SECRET, STATE, Input, selection_key, version_of
 from configsvc.model.variables import RUN_KEYS
 from configsvc.resolve.plan import Entry, Plan
-from configsvc.review.runs.definitions import Aspect, declaration, definition
+from configsvc.review.runs.definitions import Aspect, declaration, definition, rollout_of
 from configsvc.review.runs.reconstruction import Reconstruction
 from configsvc.review.runs.values import FILES, RunValue, depends_on, of_input, of_variable
 
 REVISION, RESEALED, SELECTION, SECRET_VERSION, NOW = "revision", "sealed", "selection", "secret-version", "now"
+BEGAN, REACHED, ENDED, LEFT_OUT = ("rollout-began", "rollout-reached", "rollout-ended", "rollout-left-out")
+"""What a rollout did between the earlier run and the later. It leaves out a run whose root is another job."""
 NO_VERSIONS, UNRECORDED = UNCERTAIN = ("no-versions", "not-recorded")
 """The kinds of cause that only may have made a difference."""
 
@@ -35,6 +38,8 @@ class Cause(NamedTuple):
     omitted: str | None = None
     changed_by: str | None = None
     """Who set or reset the state by hand."""
+    rollout: str | None = None
+    """The rollout that gave one of the runs its value."""
 
 
 class Difference(NamedTuple):
@@ -126,12 +131,35 @@ class _Comparison:
             yield Cause(UNRECORDED, key)
         if definition(before, self._renamed) != definition(after, self._renamed):
             cause = self._document_cause(key, aspect(lambda entry: definition(entry, self._renamed)))
+            cause = self._with_rollout(cause, rollout_of(before), rollout_of(after))
             is_resealed = cause.kind == REVISION and is_sealed(before.source) and is_sealed(after.source)
             yield cause._replace(kind=RESEALED) if is_resealed else cause
         for text in (str(each) for each in references(after.source) if each in references(before.source)):
             yield from _reference_causes(text, self._old.read.get(text), self._new.read.get(text))
         for needed in depends_on(self._new, key):
             yield from self._causes.get(needed, ())
+
+    def _with_rollout(self, cause: Cause, old: str | None, new: str | None) -> Cause:
+        """Name the rollout behind a definition that differs, and blame it if its stages made the difference."""
+        if cause.kind == SELECTION or not (old or new):
+            return cause._replace(rollout=new or old)
+        sides = sorted([(self._old, old), (self._new, new)], key=lambda side: side[0].run.started)
+        earlier, later = ((side.plan and side.plan.stages) or StagesBegun() for side, _ in sides)
+        (_, lost), (_, gained) = sides
+        before, after = dict(earlier.counts), dict(later.counts)
+
+        def has_moved(name: str) -> bool:
+            return lost != gained and (before.get(name), earlier.job) != (after.get(name), later.job)
+
+        if gained and has_moved(gained):
+            return Cause(REACHED if gained in before else BEGAN, cause.subject, rollout=gained)
+        # Its document is still there after its end, and is gone after a cancel or a rollback.
+        is_removed = (
+            cause.revision if cause.kind == REVISION else version_of(self._old.run) != version_of(self._new.run)
+        )
+        if lost and has_moved(lost) and not is_removed:
+            return Cause(LEFT_OUT if lost in after else ENDED, cause.subject, rollout=lost)
+        return cause._replace(rollout=gained or lost)
 
     def _presence_cause(self, name: str, key: str) -> Cause:
         def has_name(plan: Plan) -> bool:

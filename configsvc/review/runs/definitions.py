@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from configsvc.model.data import as_json
-from configsvc.model.definitions import Expression, Layer, Literal, Name, Template
+from configsvc.model.definitions import Definition, Expression, Layer, Literal, Name, Template
 from configsvc.resolve.plan import Entry, Plan
 
 Aspect = Callable[[Plan], object]
@@ -18,16 +18,24 @@ def declaration(entry: Entry) -> object:
 
 def definition(entry: Entry, renamed: Mapping[str, str]) -> object:
     """Return the files' definition in a form that ignores its place, and the old keys in `renamed`."""
-    written = [each for each in entry.definitions if each.origin.layer < Layer.STATE]
-    source, _, fallback = written[-1] if written else (Literal(None), None, None)
+    source, _, fallback = _written(entry) or (Literal(None), None, None)
     if isinstance(source, Template | Expression):
         parts = [Name(renamed.get(part.key, part.key)) if isinstance(part, Name) else part for part in source.parts]
         return type(source).__name__, repr(parts)
     return as_json(source.data) if isinstance(source, Literal) else repr(source), fallback and as_json(fallback.data)
 
 
-def changed_in(first: int, last: int, plan_at: Callable[[int], Plan | None], aspect: Aspect) -> int:
-    """Return a revision after `first` that gave an aspect the form that it has in `last`. The two must differ in it.
+def rollout_of(entry: Entry) -> str | None:
+    """Return the rollout that the files' definition is in, if any."""
+    return written.origin.rollout if (written := _written(entry)) else None
+
+
+def _written(entry: Entry) -> Definition | None:
+    return next((each for each in reversed(entry.definitions) if each.origin.layer < Layer.STATE), None)
+
+
+def changed_in(first: int, last: int, plan_at: Callable[[int], Plan | None], aspect: Aspect) -> int | None:
+    """Return a revision after `first` that gave an aspect the form that it has in `last`, or None if it is the same.
 
     It bisects, so a thousand revisions take ten plans. `plan_at` returns None where the context does not exist.
     """
@@ -36,6 +44,8 @@ def changed_in(first: int, last: int, plan_at: Callable[[int], Plan | None], asp
         return (plan := plan_at(revision)) and aspect(plan)
 
     final = form(last)
+    if form(first) == final:
+        return None
     while last - first > 1:
         middle = (first + last) // 2
         first, last = (first, middle) if form(middle) == final else (middle, last)
