@@ -76,7 +76,8 @@ def keygen(file: Path, environment: str | None) -> None:
 @click.argument("names", metavar="NAME", nargs=-1, required=True, shell_complete=completer_for("variables"))
 @several_targets_options
 @click.option("--new", is_flag=True, help="Add the customer or instance even if its name looks like a typo.")
-def set_command(names: tuple[str, ...], selections: list[Selection], new: bool) -> None:
+@name_option("--rollout", "rollout", "Set it in this rollout, whose file says whom it is for.")
+def set_command(names: tuple[str, ...], selections: list[Selection], new: bool, rollout: str | None) -> None:
     """Encrypt a value to each environment's seal_to keys, and set it in the files. No private key is needed.
 
     The value comes from a hidden prompt or standard input, and is checked against the schema first. The prompt takes
@@ -92,8 +93,10 @@ def set_command(names: tuple[str, ...], selections: list[Selection], new: bool) 
             "Give one NAME, and only the options in --help. The value comes from the prompt or standard input, since "
             "other users and your shell's history can see an argument. If you typed a real secret here, change it."
         )
+    if rollout is not None and any(each.job or each.instance or each.customer for each in selections):
+        raise click.UsageError("--rollout takes no --job, --instance or --customer. The rollout's file names them.")
     stores()  # This applies the workspace's `encoding` to standard input.
-    run_edit(lambda: set_secret(workspace(), list(map(check_one_file, selections)), names[0], _ask, new))
+    run_edit(lambda: set_secret(workspace(), list(map(check_one_file, selections)), names[0], _ask, new, rollout))
 
 
 def _ask(variable: Variable) -> str:

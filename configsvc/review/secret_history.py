@@ -2,9 +2,11 @@
 
 from collections.abc import Collection
 
+from configsvc.documents.rollouts import rollout_at
 from configsvc.documents.secret_names import marked_in, secret_changes, unmarked_in, with_aliases
 from configsvc.documents.snapshot import Snapshot
-from configsvc.model.definitions import MASK
+from configsvc.documents.value_documents import rollout_values
+from configsvc.model.definitions import MASK, Literal
 from configsvc.model.diff import Declaration, Diff
 from configsvc.model.problems import Problem
 from configsvc.model.variables import global_name
@@ -25,6 +27,9 @@ def rotation_warnings(diff: Diff, old: Snapshot, new: Snapshot, changed: Collect
     """Warn about each variable that becomes a secret after having had a value in the clear."""
     names = with_combined_secrets(old, new, changed)[0].secrets - old.secrets
     keys = {c.variable for c in diff.changes if c.old == MASK and global_name(c.variable, c.job) in names}
+    for place, settings, _ in rollout_values(old, *old.environment_names.values()) if names else ():
+        literals = (key for key, each in settings.definitions.items() if isinstance(each.source, Literal))
+        keys |= {key for key in literals if global_name(key, place.job) in names}
     message = "This becomes a secret, but the history still holds its earlier value."
     hint = "Rotate it: whoever may read the store's documents can read the old one."
     return [Problem("secret-in-history", message, hint, variable=key, warning=True) for key in sorted(keys)]
@@ -35,9 +40,11 @@ def dropped_secrets(diff: Diff) -> list[Declaration]:
     return [item for item in diff.declarations if item.option == "secret" and item.old == "true"]
 
 
-def exposure_warnings(diff: Diff, new: Snapshot) -> list[Problem]:
+def exposure_warnings(diff: Diff, new: Snapshot, changed: Collection[str] = ()) -> list[Problem]:
     """Warn about each variable that loses `secret`, or that lost it earlier and now gets a value."""
     given = {global_name(c.variable, c.job) for c in diff.changes if c.new == MASK and not c.via}
+    for rollout in filter(None, (rollout_at(new, path) for path in changed)):
+        given |= {global_name(key, rollout.place.job) for key in rollout.settings.definitions}
     labels = {name.removeprefix("jobs/").replace(":", ".") for name in unmarked_in(new, given & new.secrets)}
     labels |= {item.name for item in dropped_secrets(diff)}
     message = "This was marked secret, so it stays masked. But a value that is written for it is stored in the clear."

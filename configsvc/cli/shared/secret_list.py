@@ -59,7 +59,9 @@ def value_problems(secrets: Sequence[Secret]) -> list[Problem]:
 def _rows(secret: Secret, unfold: bool) -> Iterator[_Row]:
     alike: dict[object, list[SecretValue]] = defaultdict(list)
     for value in secret.values:
-        alike[bool(value.owner.job), bool(value.owner.customer), _kind(value), value.status].append(value)
+        alike[bool(value.owner.job), bool(value.owner.customer), _kind(value), value.status, value.rollout].append(
+            value
+        )
     for values in alike.values():
         for group in [values] if len(values) > _MAX_ALIKE and not unfold else ([value] for value in values):
             yield _row(secret, group, unfold)
@@ -73,6 +75,7 @@ def _row(secret: Secret, values: list[SecretValue], unfold: bool) -> _Row:
         owner = ", ".join(counted(len(found), noun) for noun, found in names.items() if None not in found)
         kept_in = kept_in if all(_kept_in(secret, value) == kept_in for value in values) else _kinds_of(values)
         jobs = sorted({job for value in values for job in value.jobs}) if first.owner.job else jobs
+    owner = ", ".join(filter(None, [owner, first.rollout and f"rollout {first.rollout}"]))
     # Every job for every customer would be more text than anyone can use.
     limit = None if unfold and not first.owner.customer else _MAX_JOBS
     is_fine = not first.is_missing and not errors(first.problems)
@@ -136,6 +139,7 @@ def _value_record(value: SecretValue) -> Data:
         "job": value.owner.job,
         "instance": value.owner.instance,
         "customer": value.owner.customer,
+        "rollout": value.rollout,
         "kind": _kind(value),
         "from": [*_sources(value)],
         "file": origin.file if origin else None,

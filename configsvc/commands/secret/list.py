@@ -9,7 +9,9 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from configsvc.documents.layout import Place, place_of
+from configsvc.documents.rollouts import WithRollouts, rollout_at
 from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.value_documents import rollout_values
 from configsvc.model.definitions import Definition, Layer, Literal, OnceSecret, Reading, Reference, reads_secret
 from configsvc.model.problems import Problem, Status, errors, refuse_errors
 from configsvc.model.references import SEALED
@@ -43,6 +45,10 @@ class SecretValue(NamedTuple):
     """The result of reading it: ok, not checked, or the kind of failure, such as missing or denied."""
     problems: tuple[Problem, ...] = ()
 
+    @property
+    def rollout(self) -> str | None:
+        return self.definition.origin.rollout if self.definition else None
+
 
 class Secret(NamedTuple):
     variable: Variable
@@ -52,16 +58,23 @@ class Secret(NamedTuple):
 
 def list_secrets(snapshot: Snapshot, environment: str, providers: Providers | None = None) -> list[Secret]:
     """Return the secrets, sorted by name. With `providers`, also read them, without creating credentials."""
-    search = _Search(snapshot, snapshot.environment(environment).name)
-    plans = search.plans
-    wanted = {reference for (key, _), plan in plans.items() for reference in unread_references(plan, [key])}
+    environment = snapshot.environment(environment).name
+    searches = [usual := _Search(snapshot, environment)]
+    found = [(key, owner, usual) for key, owner in usual.plans]
+    for rollout in snapshot.rollouts(environment).values():
+        if usual.relevant.intersection(rollout.settings.definitions):
+            searches.append(search := _Search(WithRollouts(snapshot, [rollout]), environment))
+            winners = ((key, owner, plan.entries[key].winner) for (key, owner), plan in search.plans.items())
+            found += [(key, owner, search) for key, owner, won in winners if won and won.origin.rollout]
+    wanted = {each for key, owner, search in found for each in unread_references(search.plans[key, owner], [key])}
     readings = providers.read(wanted, leases=False) if providers else None
     secrets: dict[tuple[str, str], Secret] = {}
-    for key, owner in sorted(plans, key=lambda found: (found[0], *(name or "" for name in found[1][1:4]))):
-        plan, job = plans[key, owner], (owner.job or "") if group_of(key) == JOB else ""
+    for key, owner, search in sorted(found, key=lambda each: (each[0], *(name or "" for name in each[1][1:4]))):
+        plan, job = search.plans[key, owner], (owner.job or "") if group_of(key) == JOB else ""
         entry = plan.entries[key]
         if (key, job) not in secrets:
-            secrets[key, job] = Secret(entry.variable, [job] if job else sorted(search.jobs_of_variable[key]), [])
+            users = {job} if job else {name for each in searches for name in each.jobs_of_variable[key]}
+            secrets[key, job] = Secret(entry.variable, sorted(users), [])
         jobs = secrets[key, job].jobs if owner.customer and not owner.job else sorted(search.jobs_of_value[key, owner])
         if not owner.job and (with_own := search.jobs_with_own_value.get((key, owner.customer))):
             jobs = [name for name in jobs if name not in with_own]
@@ -91,22 +104,24 @@ class _Search:
         ]
         files = {place: snapshot.settings(place) for name in lineage for place in snapshot.places(name)}
         documents = [*map(snapshot.defaults, schemas), *files.values()]
+        documents += [each.settings for each in rollout_values(snapshot, environment)]
         problems += [problem for schema in schemas for problem in schema.problems]
         problems += [problem for settings in documents for problem in settings.problems]
         refuse_errors(errors(problems))  # A broken document may be hiding a secret.
         secret = {v.key for schema in schemas for v in schema.variables.values() if v.secret}
         secret |= {key for each in documents for key, definition in each.definitions.items() if _is_secret(definition)}
         index = DependencyIndex(link for settings in documents for link in links_of(settings.definitions))
-        self._relevant = index.with_dependents(secret)
+        self.relevant = index.with_dependents(secret)
+        """The keys that are secret, or computed from a secret, in some document."""
         overridden: dict[tuple[str | None, str], set[str]] = defaultdict(set)
         for place, settings in files.items():
             if place.customer:
-                overridden[place.job, place.customer] |= settings.definitions.keys() & self._relevant
+                overridden[place.job, place.customer] |= settings.definitions.keys() & self.relevant
         self._visit_groups(overridden)
         for job in (schema for schema in schemas if schema.is_job):
             for instance in [None, *snapshot.instances(environment, job.name)]:
                 self._visit_job(Selection(environment, job.name, instance))
-            if own := [v.key for v in job.variables.values() if v.per_customer and v.key in self._relevant]:
+            if own := [v.key for v in job.variables.values() if v.per_customer and v.key in self.relevant]:
                 for customer in snapshot.customers(environment):
                     overridden[job.name, customer].update(own)
         jobs = {schema.name for schema in schemas if schema.is_job}
@@ -116,18 +131,18 @@ class _Search:
 
     def _visit_groups(self, overridden: Mapping[tuple[str | None, str], set[str]]) -> None:
         selection = Selection(self._environment)
-        variables = [v for _, v in selected_variables(self._snapshot, selection) if v.key in self._relevant]
+        variables = [v for _, v in selected_variables(self._snapshot, selection) if v.key in self.relevant]
         self._visit(selection, [variable.key for variable in variables])
         per_customer = {variable.key for variable in variables if variable.per_customer}
         for customer in self._snapshot.customers(self._environment):
             keys = per_customer.union(overridden.get((None, customer), ()))
             entries = self._visit(selection._replace(customer=customer), keys)
-            own = {key: entry for key, entry in entries.items() if _owner(selection, entry).customer}
+            own = {key: entry for key, entry in entries.items() if _owner(self._snapshot, selection, entry).customer}
             self._customer_links.add(links_of(own))
             self._secret_for_a_customer.update(key for key, entry in own.items() if _holds_secret(entry))
 
     def _visit_job(self, selection: Selection) -> None:
-        keys = {v.key for _, v in selected_variables(self._snapshot, selection) if v.key in self._relevant}
+        keys = {v.key for _, v in selected_variables(self._snapshot, selection) if v.key in self.relevant}
         reached: set[str] = set()
         while keys:  # A customer's formula may bring in a secret that the job does not otherwise get.
             reached.update(keys, self._visit(selection, keys))
@@ -143,7 +158,7 @@ class _Search:
         for key, entry in entries.items():
             if not _holds_secret(entry):
                 continue
-            owner = _owner(selection, entry)
+            owner = _owner(self._snapshot, selection, entry)
             if (key, owner) not in self.plans and not (has_customers and _needs_customer(entry)):
                 needed = {each: entries[each] for each in computed_from(entries, [key])}
                 self.plans[key, owner] = Plan(selection, needed, ())
@@ -174,10 +189,11 @@ def _value_of(entry: Entry) -> Definition | None:
     return None if entry.variable.per_customer and winner.origin.layer < Layer.CUSTOMER else winner
 
 
-def _owner(selection: Selection, entry: Entry) -> Selection:
+def _owner(snapshot: Snapshot, selection: Selection, entry: Entry) -> Selection:
     """Return the job, instance and customer whose value this is, or who would have to supply one."""
     variable, origin = entry.variable, entry.winner.origin if entry.winner else None
-    place = (origin and place_of(origin.file or "")) or Place(selection.environment)
+    rollout = rollout_at(snapshot, file := (origin and origin.file) or "")
+    place = rollout.place if rollout else place_of(file) or Place(selection.environment)
     is_of_job = variable.group == JOB or (origin and origin.layer is Layer.JOB)  # A fallback has no place.
     customer = selection.customer if variable.per_customer else place.customer
     return Selection(selection.environment, selection.job if is_of_job else place.job, place.instance, customer)

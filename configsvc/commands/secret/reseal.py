@@ -11,6 +11,7 @@ from configsvc.commands.shared.stores import Stores
 from configsvc.documents.entries import Entries
 from configsvc.documents.sealed_values import public_keys
 from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.value_documents import values_of
 from configsvc.importers.writer.imported_json import read_record
 from configsvc.model.data import as_text
 from configsvc.model.definitions import Reference
@@ -60,8 +61,9 @@ def _ids(reference: Reference) -> frozenset[str]:
 
 def _refuse_unread_values(snapshot: Snapshot, environment: str) -> None:
     """Refuse a file with an entry that may be a sealed value but cannot be read, since it would keep its old keys."""
-    for place in snapshot.places(environment):
-        settings, path = snapshot.file_settings(place), snapshot.layout.path(place.stem)
+    for place, _, rollout in values_of(snapshot, environment):
+        settings = rollout.settings if rollout else snapshot.file_settings(place)
+        path = rollout.file if rollout else snapshot.layout.path(place.stem)
         if path and SEALED.name.encode() in snapshot.contents[path].replace(b"\0", b""):
             schemas = filter(None, (snapshot.group(place.group or ""), snapshot.job(place.job or "")))
             unreadable = [problem for schema in schemas if not schema.readable for problem in schema.problems]

@@ -6,6 +6,8 @@ from configsvc.commands.secret.entries import sealed_yaml
 from configsvc.commands.set import set_in, settable_variable, with_new_names
 from configsvc.commands.shared.save import Saved, save
 from configsvc.commands.shared.value_entries import scope_for
+from configsvc.documents.entries import Entries
+from configsvc.documents.rollouts import Rollout
 from configsvc.documents.sealed_values import public_keys
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model import limits
@@ -13,13 +15,14 @@ from configsvc.model.constraints import accepted
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.encoding import decode_file
 from configsvc.model.encrypted_files import refuse_encrypted
-from configsvc.model.problems import BadValue, Problem, Refusal, errors, refuse_errors
+from configsvc.model.problems import BadValue, Problem, Refusal, errors, refuse_errors, unknown
 from configsvc.model.references import SEALED
 from configsvc.model.text import unquoted_value_warning
-from configsvc.model.variables import Variable
+from configsvc.model.variables import JOB, Variable
 from configsvc.providers.sealed import seal
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.validate import validate
+from configsvc.review.folded_rollouts import folded
 from configsvc.review.scope.affected import affected_by_edit
 from configsvc.workspace.draft import Draft, drafting
 from configsvc.workspace.folder import Workspace
@@ -29,23 +32,35 @@ MAX_INPUT_BYTES = 4 * limits.VALUE_BYTES
 
 
 def set_secret(
-    workspace: Workspace, selections: Sequence[Selection], name: str, ask: Callable[[Variable], str], new: bool = False
+    workspace: Workspace,
+    selections: Sequence[Selection],
+    name: str,
+    ask: Callable[[Variable], str],
+    new: bool = False,
+    rollout: str | None = None,
 ) -> Saved:
-    """Seal the text that `ask` returns, for all selections or none.
+    """Seal the text that `ask` returns, for all selections or none. With `rollout`, the value goes in that rollout.
 
     `ask` is called once, after the names are checked and before the files are locked.
     """
-    variable = _destinations(Snapshot(workspace), selections, name, new)[0][1]
+    variable = _destinations(Snapshot(workspace), selections, name, new, rollout)[0][1]
     try:
         text = ask(variable)
         with drafting(workspace) as draft:
             snapshot, written, references = Snapshot(draft.before), set[tuple[str, str]](), {}
-            for where, variable, keys in _destinations(snapshot, selections, name, new):
+            for where, variable, keys in _destinations(snapshot, selections, name, new, rollout):
                 _check_value(text, variable, where)
                 target = seal(text, keys)
-                written |= set_in(draft, snapshot, where, [(name, target)], lambda target, _: sealed_yaml(target))
+                if rollout is None:
+                    written |= set_in(draft, snapshot, where, [(name, target)], lambda target, _: sealed_yaml(target))
+                else:
+                    with draft.edit(file := _rollout(snapshot, where, rollout).file) as document:
+                        keys_there = Entries(snapshot, document).keys.get(variable.key)
+                        own_name = variable.name if variable.group == JOB else variable.key
+                        document.set(keys_there or ("set", own_name), sealed_yaml(target))
+                    written.add((file, variable.key))
                 references[where.environment] = Reference(SEALED.name, target)
-            _check_contexts(draft, references, text)
+            _check_contexts(draft, references, text, rollout)
             saved = save(draft, written=written)
     except BadValue as failure:
         raise Refusal(failure.problem._replace(variable=variable.key)) from None
@@ -68,12 +83,15 @@ def piped_text(data: bytes) -> str:
 
 
 def _destinations(
-    snapshot: Snapshot, selections: Sequence[Selection], name: str, new: bool
+    snapshot: Snapshot, selections: Sequence[Selection], name: str, new: bool, rollout: str | None
 ) -> list[tuple[Selection, Variable, tuple[str, ...]]]:
     """Return each checked selection with its variable and its environment's keys."""
     found = []
     for selection in selections:
         where = with_new_names(snapshot, selection, new)
+        if rollout is not None:
+            place = _rollout(snapshot, where, rollout).place
+            where = Selection(where.environment, place.job, place.instance, place.customer)
         variable = _variable(snapshot, where, name)
         if variable.type == "json" and not variable.secret:
             message = "In a json variable that is not secret, a sealed value would be taken for data."
@@ -81,6 +99,13 @@ def _destinations(
             raise Refusal(Problem("not-secret", message, hint, variable.file, variable.line, variable=variable.key))
         found.append((where, variable, public_keys(snapshot.environment(where.environment))))
     return found
+
+
+def _rollout(snapshot: Snapshot, where: Selection, name: str) -> Rollout:
+    rollouts = snapshot.rollouts(where.environment)
+    if name not in rollouts:
+        raise Refusal(unknown("rollout", name, rollouts, f"in {where.environment}"))
+    return rollouts[name]
 
 
 def _variable(snapshot: Snapshot, where: Selection, name: str) -> Variable:
@@ -104,9 +129,12 @@ def _check_value(text: str, variable: Variable, where: Selection) -> None:
     accepted(text, variable)
 
 
-def _check_contexts(draft: Draft, references: Mapping[str, Reference], text: str) -> None:
+def _check_contexts(draft: Draft, references: Mapping[str, Reference], text: str, rollout: str | None) -> None:
     """Refuse a value that breaks a rule or a computed value, which later validation cannot see without a key."""
-    part = affected_by_edit(Snapshot(draft.before), Snapshot(draft.after)).new
+    before, after = Snapshot(draft.before), Snapshot(draft.after)
+    if rollout is not None:
+        after = after.edited(folded(after, [after.rollouts(name)[rollout] for name in references]))
+    part = affected_by_edit(before, after).new
     readings = dict.fromkeys(references.values(), Reading(text))
     if found := errors(validate(part, list(references), lambda plan: plan._replace(readings=readings))):
         regardless = set(validate(part, list(references)))

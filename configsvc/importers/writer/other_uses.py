@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from configsvc.documents.layout import Place
+from configsvc.documents.value_documents import rollout_values
 from configsvc.importers.report import Secret
 from configsvc.importers.writer.file_editor import FileEditor, schema_stem
 from configsvc.importers.writer.incoming import Incoming
@@ -41,6 +42,10 @@ class OtherUses:
                     stem = place.stem if key in before.file_settings(place).definitions else schema_stem(place)
                     if not is_covered(place, key, stem):
                         self._add(reference, files.path(stem), files.had(place.stem, key))
+        for _, settings, _ in rollout_values(before, *before.environment_names.values()):
+            for source, origin, _ in settings.definitions.values():
+                for reference in references(source):
+                    self._add(reference, origin.file or "", is_imported=False)
         for schema in before.groups() + before.jobs():
             for key, definition in before.defaults(schema).definitions.items():
                 stem, name = f"schemas/{schema.label}", key.partition(".")[2]

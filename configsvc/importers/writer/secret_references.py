@@ -14,6 +14,7 @@ from itertools import chain, count, islice, product
 from typing import NamedTuple
 
 from configsvc.documents.layout import Place
+from configsvc.documents.value_documents import values_of
 from configsvc.documents.yaml.writer import Plain
 from configsvc.importers.environment_names import is_production
 from configsvc.importers.writer.edited_values import EditedValues
@@ -94,7 +95,7 @@ class SecretReferences:
         self._record = record
         self._prefix = record.vault_prefix and record.vault_prefix.strip("/")
         before = files.before
-        layers = [before.settings(place) for name in before.environment_names.values() for place in before.places(name)]
+        layers = [each.settings for each in values_of(before, *before.environment_names.values())]
         schemas = before.groups() + before.jobs()
         self._taken = {
             reference.target

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from configsvc.documents.layout import Place
+from configsvc.documents.value_documents import values_of
 from configsvc.importers.writer.file_editor import Entry, FileEditor
 from configsvc.importers.writer.secret_references import reference_in
 from configsvc.model.definitions import references
@@ -42,8 +43,7 @@ class ValueFiles:
         before = self._files.before
         return (
             (place, key, reference.target)
-            for name in before.environment_names.values()
-            for place in before.places(name)
-            for key, definition in before.file_settings(place).definitions.items()
+            for place, settings, rollout in values_of(before, *before.environment_names.values())
+            for key, definition in (settings if rollout else before.file_settings(place)).definitions.items()
             for reference in references(definition.source)
         )
