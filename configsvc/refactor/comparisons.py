@@ -8,7 +8,7 @@ from configsvc.model.definitions import Expression, Name
 from configsvc.model.renames import Renames
 from configsvc.refactor.edits import Documents
 from configsvc.refactor.targets import Targets
-from configsvc.refactor.written import read_values
+from configsvc.refactor.written import read_rollout_values, read_values
 from configsvc.review.canonical import compared_strings
 from configsvc.workspace.draft import Draft
 
@@ -25,10 +25,10 @@ def rename_in_comparisons(draft: Draft, snapshot: Snapshot, key: str, old: str, 
                 source.text, scope, lambda at, _, tokens: tokens[0].replace(old, new) if at in named else None
             )
 
-    for variable, values in read_values(targets, documents).items():
-        for value in values.values():
-            if isinstance(source := value.definition.source, Expression):
-                rename(source, targets.old_scope(variable.schema, value.job), value.file, (*value.keys, "expr"))
+    written = (value for values in read_values(targets, documents).values() for value in values.values())
+    for value in (*written, *read_rollout_values(targets, documents)):
+        if isinstance(source := value.definition.source, Expression):
+            rename(source, targets.old_scope(value.variable.schema, value.job), value.file, (*value.keys, "expr"))
     for label, schema in targets.old.items():
         for rule in snapshot.rules(schema)[0]:
             rename(rule.check, targets.old_scope(label), schema.file, ("rules", "check"))

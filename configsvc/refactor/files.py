@@ -8,6 +8,7 @@ from configsvc.model.problems import Problem, Refusal
 from configsvc.model.renames import Renames
 from configsvc.model.variables import RUN_CUSTOMER, RUN_JOB
 from configsvc.refactor.comparisons import rename_in_comparisons
+from configsvc.refactor.rollouts import rename_in_rollouts
 from configsvc.workspace.draft import Draft
 
 
@@ -23,6 +24,7 @@ def move_job(draft: Draft, old: str, new: str) -> Renames:
         customers = snapshot.layout.listing(f"environments/{environment}/customers")
         folders += [f"environments/{environment}/jobs", *(f"{customers.folder}/{name}" for name in customers.folders)]
     rename_in_comparisons(draft, snapshot, RUN_JOB, old, new)
+    rename_in_rollouts(draft, snapshot, "job", old, new)
     _rename_in(draft, snapshot, folders, old, new)
     return Renames(jobs={old: new})
 
@@ -31,6 +33,7 @@ def move_customer(draft: Draft, old: str, new: str) -> Renames:
     snapshot = Snapshot(draft.after)
     folders = [f"environments/{environment}/customers" for environment in snapshot.environment_names.values()]
     rename_in_comparisons(draft, snapshot, RUN_CUSTOMER, old, new)
+    rename_in_rollouts(draft, snapshot, "customer", old, new)
     _rename_in(draft, snapshot, folders, old, new)
     return Renames(customers={old: new})
 

@@ -8,6 +8,7 @@ from configsvc.documents.layout import bad_group_name, check_name
 from configsvc.documents.name_lookup import only_match
 from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.value_documents import values_of
 from configsvc.model.definitions import inputs
 from configsvc.model.problems import Problem, Refusal, refuse_errors, unknown
 from configsvc.model.renames import Declared, Renames
@@ -67,8 +68,7 @@ def _hidden_secrets(snapshot: Snapshot, moved: set[Declared]) -> list[Declared]:
     ]
     if not hidden:
         return []
-    places = [place for name in snapshot.environment_names.values() for place in snapshot.places(name)]
-    layers = [(place.job, snapshot.settings(place)) for place in places]
+    layers = [(each.place.job, each.settings) for each in values_of(snapshot, *snapshot.environment_names.values())]
     layers += [(schema.name if schema.is_job else None, snapshot.defaults(schema)) for schema in schemas]
     readers = defaultdict(set)
     for job, settings in layers:

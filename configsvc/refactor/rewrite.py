@@ -13,6 +13,7 @@ from configsvc.model.renames import Declared, Renames
 from configsvc.refactor.edits import Documents, Edits, data_at
 from configsvc.refactor.files import group_files
 from configsvc.refactor.placement import Placement
+from configsvc.refactor.rollouts import rewrite_rollouts
 from configsvc.refactor.rules import rewrite_connections, rewrite_rules
 from configsvc.refactor.spelling import respell, spelling
 from configsvc.refactor.targets import Target, Targets
@@ -53,6 +54,7 @@ class _Rewrite:
             if targets.renames.variable(variable) not in targets.changed:
                 for value in values.values():
                     self._keep(value, variable)
+        rewrite_rollouts(targets, self._documents)
         rewrite_rules(targets, self._documents)
         rewrite_connections(targets, self._documents)
 

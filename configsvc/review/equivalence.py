@@ -6,6 +6,9 @@ A job must get the same names, and each variable that it needs must have the sam
 Contexts are not enumerated. A group's variable is compared once, and again for each customer who overrides it. For a
 job, only the variables that it declares or overrides are compared again. A property test checks this against a walk of
 every context.
+
+An environment is compared again with each of its rollouts in force, and with all of them. With equal schedules, that
+covers every stage.
 """
 
 from collections import Counter, defaultdict
@@ -14,8 +17,10 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from configsvc.documents import unused_files
+from configsvc.documents.rollouts import Rollout
 from configsvc.documents.schemas import Load, Rule
 from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.value_documents import rollout_views, values_of
 from configsvc.model.definitions import Origin, inputs
 from configsvc.model.problems import Problem, errors, unique
 from configsvc.model.renames import Declared, Renames
@@ -80,7 +85,39 @@ def differences(old: Snapshot, new: Snapshot, renames: Renames) -> list[Problem]
                 problems.append(_problem(name, each))
     for problem, names in environments.items():
         problems.append(problem._replace(environment=None if names.keys() == before else listed([*names])))
+    for name in () if problems else sorted(before):
+        problems += _rollout_differences(old, new, name, renames)
     return unique(problems) or list(inheritance_warnings(inherited))
+
+
+def _rollout_differences(old: Snapshot, new: Snapshot, environment: str, renames: Renames) -> list[Problem]:
+    """Return what would differ only while a rollout is in force."""
+    before, after = old.rollouts(environment), new.rollouts(environment)
+    message = "The rollout would be added or removed, or get another schedule."
+    problems = [
+        Problem(NOT_EQUIVALENT, message, _HINT, rollout.file, environment=environment)
+        for name, rollout in {**after, **before}.items()
+        if _schedule(before.get(name), renames) != _schedule(after.get(name), Renames())
+    ]
+    views = rollout_views(new, environment)
+    for names, view in () if problems else rollout_views(old, environment).items():
+        if len(names) == 1 or not problems:
+            during = f"This is with the rollout{'s' * (len(names) > 1)} {listed([*names])} in force."
+            hint = "Make the change once the rollout is finished or cancelled."
+            for each in Proof(view, views[names], environment, renames).differences():
+                each = each._replace(message=f"{each.message} {during}", hint=hint)
+                problems.append(_problem(environment, each))
+    return problems
+
+
+def _schedule(rollout: Rollout | None, renames: Renames) -> object:
+    """Return a rollout's schedule with the new names of its jobs and customers."""
+    if rollout is None:
+        return None
+    return rollout.schedule.until, [
+        (start, {renames.jobs.get(n, n) for n in jobs}, {renames.customers.get(n, n) for n in customers}, successes)
+        for start, jobs, customers, successes in rollout.schedule.stages
+    ]
 
 
 def document_errors(snapshot: Snapshot) -> list[Problem]:
@@ -90,7 +127,7 @@ def document_errors(snapshot: Snapshot) -> list[Problem]:
         found += [*schema.problems, *snapshot.defaults(schema).problems, *snapshot.rules(schema)[1]]
     for name in snapshot.environment_names.values():
         found += [*snapshot.lineage(name)[1], *unused_files.below_environment(snapshot, name)]
-        found += [problem for place in snapshot.places(name) for problem in snapshot.settings(place).problems]
+        found += [problem for each in values_of(snapshot, name) for problem in each.settings.problems]
     return unique(errors(found))
 
 

@@ -10,6 +10,7 @@ import yaml
 from configsvc.documents.layout import Place
 from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.value_documents import rollout_values
 from configsvc.model.definitions import Definition, OnceSecret, inputs
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.renames import Declared
@@ -25,6 +26,7 @@ class Index:
         self.environments = list(snapshot.environment_names.values())
         self.schemas = [*snapshot.groups(), *snapshot.jobs()]
         self.places = [place for name in self.environments for place in snapshot.places(name)]
+        self.rollouts = list(rollout_values(snapshot, *self.environments))
         problems = list(self._problems())
         refuse_errors(problems)
         self._warned = {(problem.file, problem.line) for problem in problems}
@@ -43,6 +45,10 @@ class Index:
             written, fallback = snapshot.file_settings(place).definitions, snapshot.fallback_at(place).definitions
             for key in fallback | written:
                 self.values[Declared.of(key, place.job)].add(place, written.get(key), fallback.get(key))
+        for place, settings, _ in self.rollouts:
+            for key, definition in settings.definitions.items():
+                for variable in (Declared.of(key, place.job), *variables_read(definition, place.job)):
+                    self.values[variable].is_in_rollout = True
 
     def of(self, schema: Schema) -> list[Values]:
         return [self.values[Declared(schema.label, name)] for name in schema.variables]
@@ -69,7 +75,8 @@ class Index:
         variable = values.variable
         is_plain = self.is_editable(variable.file) and (variable.file, variable.line) not in self._warned
         was_secret = self.snapshot.was_secret(variable, values.schema.name)
-        return is_plain and not was_secret and all(map(self.is_movable, values.definitions))
+        is_free = is_plain and not was_secret and not values.is_in_rollout
+        return is_free and all(map(self.is_movable, values.definitions))
 
     def _passed_values(self, values: Values, environment: str) -> set[Hashable]:
         key = passed_key(values.variable)
@@ -113,6 +120,8 @@ class Index:
             yield from (*snapshot.defaults(schema).all_problems, *snapshot.fallback(schema).all_problems)
         for place in self.places:
             yield from snapshot.file_settings(place).all_problems
+        for each in self.rollouts:
+            yield from each.settings.all_problems
 
     def _inheritance(self) -> Inheritance:
         ancestors = {name: self.snapshot.lineage(name)[0] for name in self.environments}

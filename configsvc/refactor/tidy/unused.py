@@ -24,6 +24,7 @@ def find_unused(index: Index) -> Iterator[Finding]:
         places[place.job].append(place)
     for job in snapshot.jobs():
         layers = [snapshot.defaults(job), snapshot.fallback(job), *map(snapshot.file_settings, places[job.name])]
+        layers += [each.settings for each in index.rollouts if each.place.job == job.name]
         entries = [entry for settings in layers for entry in settings.definitions.items()]
         sources = [*(definition.source for _, definition in entries), *(r.check for r in snapshot.rules(job)[0])]
         needed = links.with_inputs([*_used_keys(index, job), *(key for source in sources for key in inputs(source))])
@@ -52,6 +53,7 @@ def _group_links(index: Index) -> Iterator[Link]:
     """Yield what each variable of a group is computed from, and what the group's rules and connection read."""
     snapshot = index.snapshot
     layers = [snapshot.file_settings(place) for place in index.places if not place.job]
+    layers += [each.settings for each in index.rollouts if not each.place.job]
     for group in snapshot.groups():
         layers += [snapshot.defaults(group), snapshot.fallback(group)]
         for rule in snapshot.rules(group)[0]:

@@ -91,6 +91,8 @@ class Values:
         """The entries in files of values."""
         self.fallbacks: dict[Place, Definition] = {}
         """What the places get from fallbacks, including the places whose file replaces it."""
+        self.is_in_rollout = False
+        """Whether a rollout sets or reads it. An override that looks redundant may then matter, so all of them stay."""
         self._inheritance = inheritance
         self._overriders: dict[str, _Overriders] = {}
         self._by_environment: dict[str, list[Place]] = defaultdict(list)
@@ -173,6 +175,8 @@ class Values:
 
     def is_unchanged_by(self, changes: Changes, default: Definition | None = None) -> bool:
         """Return whether every context would get the same after these changes, and with this new default."""
+        if self.is_in_rollout:
+            return False
         places = {*changes}
         if default:
             group, job = (None, self.schema.name) if self.schema.is_job else (self.schema.name, None)
