@@ -19,7 +19,7 @@ from configsvc.store import wire
 @name_option("--customer", "customer", "Hide other customers' overrides.")
 @format_option("table", "json")
 def blame(subject: str, environment: str, job: str | None, customer: str | None, output: str) -> None:
-    """Show who last changed each published value of a group, including job and customer overrides.
+    """Show who last changed each published value of a group, including overrides and rollouts.
 
     \b
     Examples:
@@ -31,13 +31,15 @@ def blame(subject: str, environment: str, job: str | None, customer: str | None,
         print_json(wire.to_json(wire.Blame.from_rows(rows)))
     else:
         table = [["Variable", "For", "Value", "Revision", "Time", "Author", "Message"], *map(_row, rows)]
-        if not any(row.job or row.customer for row in rows):
+        if not any(row.job or row.customer or row.rollout for row in rows):
             table = [[name, *rest] for name, _, *rest in table]
         print_table(table[0], table[1:])
 
 
 def _row(row: Blamed) -> list[str]:
-    owner = ", ".join(f"{part} {name}" for part in ("job", "instance", "customer") if (name := getattr(row, part)))
+    owner = ", ".join(
+        f"{part} {name}" for part in ("job", "instance", "customer", "rollout") if (name := getattr(row, part))
+    )
     revision = row.revision
     facts = str(revision.number), local_time(revision.time), revision.author, revision.subject
     return [row.name, owner, "(override removed)" if row.removed else display_value(row.value), *facts]

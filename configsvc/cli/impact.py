@@ -63,6 +63,7 @@ def _runner(runner: Runner) -> tuple[str, ...]:
         _THROUGH.get(runner.through),
         f"only for {', '.join(runner.only_customers)}" if runner.only_customers else None,
         f"except for {', '.join(runner.except_customers)}" if runner.except_customers else None,
+        f"with the rollout {' and '.join(runner.rollouts)}" if runner.rollouts else None,
     ]
     return runner.job + (f" (instance {runner.instance})" if runner.instance else ""), "; ".join(filter(None, notes))
 

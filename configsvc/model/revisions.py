@@ -129,6 +129,8 @@ class Blamed(NamedTuple):
     revision: Revision
     removed: bool = False
     """Whether it is an override that this revision removed, and so has no value."""
+    rollout: str | None = None
+    """The rollout that gives this value, whether or not it is in force."""
 
     @property
     def name(self) -> str:

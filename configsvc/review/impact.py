@@ -13,6 +13,7 @@ from typing import NamedTuple
 from configsvc.documents.layout import Place
 from configsvc.documents.schemas import Load, Schema
 from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.value_documents import rollout_values, rollout_views
 from configsvc.model.definitions import Definition, Layer, Origin, Reference, Source, inputs, references
 from configsvc.model.kinds import is_installed, kind_named, list_kinds, may_be_plugin
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors
@@ -51,6 +52,8 @@ class Runner(NamedTuple):
     """VALUE if its context has the subject or a dependent. Otherwise LOAD or RULE, for whichever reads it."""
     only_customers: tuple[str, ...] = ()
     except_customers: tuple[str, ...] = ()
+    rollouts: tuple[str, ...] = ()
+    """The rollouts that must be in force for it to depend on the subject in this way."""
 
 
 class Impact(NamedTuple):
@@ -71,7 +74,16 @@ def impact(snapshot: Snapshot, name: str, environments: Collection[str] = ()) ->
     refuse_errors(problem for search in searches for problem in search.problems)
     runners = [runner for search in searches for runner in search.runners()]
     variables = [dependent for search in searches for dependent in search.variables()]
-    return Impact(names, variables, runners)
+    for environment, usual in zip(names, searches, strict=True):
+        known = {runner for runner in runners if runner.environment == environment}
+        for rollouts, view in rollout_views(snapshot, environment).items():
+            if usual.rollouts.intersection(rollouts):
+                search = _Search(view, subject, environment)
+                added = [runner for runner in search.runners() if runner not in known]
+                known.update(added)
+                runners += [runner._replace(rollouts=rollouts) for runner in added]
+                variables += search.variables()
+    return Impact(names, list(dict.fromkeys(variables)), runners)
 
 
 class _Subject(NamedTuple):
@@ -140,7 +152,8 @@ class _Search:
         for schema in self._schemas:
             self.problems += [*schema.problems, *snapshot.rules(schema)[1]]
         index, direct = DependencyIndex(), set[str]()
-        for settings in (*map(snapshot.defaults, self._schemas), *files.values()):
+        scheduled = [each.settings for each in rollout_values(snapshot, environment)]
+        for settings in (*map(snapshot.defaults, self._schemas), *files.values(), *scheduled):
             self.problems += settings.all_problems
             index.add(links_of(settings.definitions))
             if subject.kind:
@@ -149,6 +162,9 @@ class _Search:
             for rule in snapshot.rules(group)[0]:
                 index.add_rule(rule, group)
         self._candidates = index.affected_by([*subject.keys, *direct])
+        rollouts = snapshot.rollouts(environment).items()
+        self.rollouts = {name for name, each in rollouts if self._candidates.intersection(each.settings.definitions)}
+        """The rollouts that may add a dependency."""
         self._groups = set(map(group_of, self._candidates))
         # Overriding a variable that is a literal everywhere cannot add or remove a dependency.
         relevant = direct | index.direct_dependents(self._candidates)

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 from cachetools import LRUCache, cached
 from fastapi import APIRouter, Query, Request, Response
 
-from configsvc.documents.layout import Place, place_of
+from configsvc.documents.layout import Place, is_rollout, place_of
 from configsvc.documents.schemas import Schema
 from configsvc.documents.secret_names import unmarked_in
 from configsvc.documents.snapshot import Snapshot
@@ -53,12 +53,14 @@ class _Entry(NamedTuple):
     def _written_for(self, snapshot: Snapshot, environment: str) -> list[Setting]:
         """Return an environment's own and inherited values, down to the first that is set for the whole environment."""
         found: list[Setting] = []
+        settings = [each for each in self.settings if not each.definition.origin.rollout]
+        scheduled = [each for each in self.settings if _is_in_rollout_of(each, environment)]
         for name in reversed(snapshot.lineage(environment)[0]):
-            own = [each for each in self.settings if each.place and each.place.environment == name]
+            own = [each for each in settings if each.place and each.place.environment == name]
             found += [each for each in own if name == environment or is_inherited(self.variable, each.definition)]
             if any(place and not (place.instance or place.customer) and place.job == self.job for place, _ in found):
-                return found
-        return found + [each for each in self.settings if not each.place]
+                return found + scheduled
+        return found + scheduled + [each for each in settings if not each.place]
 
 
 class Index:
@@ -84,7 +86,8 @@ class Index:
             search = DependencySearch(self._snapshot, snapshot) if self._snapshot else None
             # A variable can become secret in a revision that does not change its documents.
             hidden = unmarked_in(snapshot, snapshot.secrets - self._snapshot.secrets) if self._snapshot else None
-            if self._snapshot and search and not hidden and is_local(self._snapshot, snapshot, search.changed):
+            is_outdated = hidden or (search and any(map(is_rollout, search.changed)))
+            if self._snapshot and search and not is_outdated and is_local(self._snapshot, snapshot, search.changed):
                 edited = search.edited()
                 self._subjects = (
                     self._subjects | _index_edited_groups(snapshot, edited.groups) | _index_jobs(snapshot, edited.jobs)
@@ -116,7 +119,7 @@ def _index_edited_groups(snapshot: Snapshot, groups: Collection[str]) -> dict[st
 
 
 def _index_groups(snapshot: Snapshot, groups: Iterable[str], places: list[Place]) -> dict[str, list[_Entry]]:
-    written = by_variable(snapshot, places)
+    written = _with_rollouts(snapshot, by_variable(snapshot, places))
     return {group.name: _entries(snapshot, group, written) for group in filter(None, map(snapshot.group, groups))}
 
 
@@ -126,8 +129,25 @@ def _index_jobs(snapshot: Snapshot, jobs: Iterable[str]) -> dict[str, list[_Entr
         files = filter(None, map(place_of, paths.of_jobs([job.name]) if job.variables else ()))
         places = {*files, *snapshot.fallback_places(job)}
         in_order = sorted(places, key=lambda place: (place.environment, place.layer, place.stem))
-        found[f"jobs/{job.name}"] = _entries(snapshot, job, by_variable(snapshot, in_order))
+        found[f"jobs/{job.name}"] = _entries(
+            snapshot, job, _with_rollouts(snapshot, by_variable(snapshot, in_order), job.name)
+        )
     return found
+
+
+def _with_rollouts(
+    snapshot: Snapshot, written: dict[str, list[Setting]], job: str | None = None
+) -> dict[str, list[Setting]]:
+    """Add the values of all rollouts, or of those for one job."""
+    for environment in snapshot.environment_names.values():
+        for rollout in snapshot.rollouts(environment).values():
+            for key, definition in rollout.settings.definitions.items() if job in (None, rollout.place.job) else ():
+                written[key].append(Setting(rollout.place_of(key), definition))
+    return written
+
+
+def _is_in_rollout_of(setting: Setting, environment: str) -> bool:
+    return bool(setting.definition.origin.rollout) and setting.definition.origin.environment == environment
 
 
 def _entries(snapshot: Snapshot, schema: Schema, written: dict[str, list[Setting]]) -> list[_Entry]:
@@ -141,7 +161,8 @@ def _entries(snapshot: Snapshot, schema: Schema, written: dict[str, list[Setting
 
 
 def _text(setting: Setting) -> str:
-    return "\n".join(filter(None, [describe(setting.definition), *(setting.place or ())])).casefold()
+    place, definition = setting
+    return "\n".join(filter(None, [describe(definition), *(place or ()), definition.origin.rollout])).casefold()
 
 
 def _split(snapshot: Snapshot, words: list[str]) -> tuple[list[str], list[str]]:

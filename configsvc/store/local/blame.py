@@ -9,6 +9,7 @@ from configsvc.documents.entries import Entries, values_in
 from configsvc.documents.layout import Place, place_of
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.text_search import TextSearch
+from configsvc.documents.value_documents import rollout_values
 from configsvc.documents.yaml.editing import Editable
 from configsvc.documents.yaml.positions import Keys
 from configsvc.model.access import Grant
@@ -27,7 +28,7 @@ from configsvc.review.diff.sides import Who
 from configsvc.review.scope.overrides import overrides
 from configsvc.store.local.former_names import FormerNames
 from configsvc.store.local.snapshot_cache import RevisionSnapshot, RevisionWalker
-from configsvc.store.local.visibility import can_see
+from configsvc.store.local.visibility import can_see, visible_content
 
 _Line = tuple[Variable, Place, Definition]
 
@@ -58,6 +59,7 @@ def _blame_values(
     lines = [
         line for line in _override_lines(at.snapshot, selection, variables) if can_see(within, f"{line[1].stem}.yaml")
     ]
+    lines += _rollout_lines(at.snapshot, selection, variables, within)
     rows = [] if selection.job else list(_blame_shared_values(former.history, at, selection, variables))
     rows += _blame_lines(former.history, at, lines)
     label = f"jobs/{selection.job}" if selection.job else selection.groups[0]
@@ -108,7 +110,7 @@ def _identity(blamed: Blamed, value: str | Definition, label: str, side: Canonic
     """Identify a value and whom it is for, by the names that they have after these renames."""
     content = side.definition(value, Who(blamed.job)) if isinstance(value, Definition) else value
     job, customer = blamed.job or "", blamed.customer or ""
-    who = renames.jobs.get(job, job), blamed.instance, renames.customers.get(customer, customer)
+    who = renames.jobs.get(job, job), blamed.instance, renames.customers.get(customer, customer), blamed.rollout
     return renames.variable(Declared(label, blamed.name)), who, repr(content)
 
 
@@ -162,6 +164,16 @@ def _override_lines(snapshot: Snapshot, selection: Selection, variables: list[Va
         yield from ((variable, place, found) for place, found in settings.items())
 
 
+def _rollout_lines(
+    snapshot: Snapshot, selection: Selection, variables: list[Variable], within: Grant
+) -> Iterator[_Line]:
+    """Yield the definitions of these variables in the rollouts that the scope may see."""
+    for place, settings, rollout in rollout_values(snapshot, selection.environment):
+        own = [v for v in variables if v.key in settings.definitions and selection.job in (None, place.job)]
+        if own and rollout and visible_content(within, rollout.file, snapshot.contents[rollout.file]):
+            yield from ((variable, place, settings.definitions[variable.key]) for variable in own)
+
+
 def _blame_lines(history: History, head: RevisionSnapshot, lines: list[_Line]) -> Iterator[_Row]:
     """Yield each definition with the revision since which it has been unchanged in its file."""
     by_file: dict[str, list[_Line]] = defaultdict(list)
@@ -178,9 +190,8 @@ def _blame_lines(history: History, head: RevisionSnapshot, lines: list[_Line]) -
     revisions = history.revisions({number for _, number in since})
     for (variable, place, definition), number in since:
         shown = _display_value(definition)
-        yield _Row(
-            Blamed(variable.key, shown, place.job, place.instance, place.customer, revisions[number]), definition
-        )
+        blamed = Blamed(variable.key, shown, place.job, place.instance, place.customer, revisions[number])
+        yield _Row(blamed._replace(rollout=definition.origin.rollout), definition)
 
 
 def _blame_removed_overrides(

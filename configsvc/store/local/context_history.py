@@ -12,8 +12,10 @@ from itertools import islice
 from configsvc.db.history import History, Version
 from configsvc.db.queries import OPEN
 from configsvc.documents.contents import InMemory
+from configsvc.documents.rollouts import Rollout, WithRollouts
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import AuditEntry, AuditQuery, Grant
+from configsvc.model.definitions import inputs
 from configsvc.model.problems import Refusal, unknown
 from configsvc.model.variables import applies
 from configsvc.review.diff.sides import Side
@@ -93,14 +95,44 @@ class ContextHistory:
         if not (old and new):
             return bool(old or new)
         part = sides[2]()
-        if self._job and self._job not in part.new.job_names:
-            return False
+        if (not self._job or self._job in part.new.job_names) and self._differs(part.old, part.new, old, new):
+            return True
+        return any(self._differs(*pair, old, new) for pair in self._rollout_sides(sides[0], sides[1], old, new))
+
+    def _differs(self, before: Snapshot, after: Snapshot, old: str, new: str) -> bool:
         # A customer's shared values are compared first, since that parses no job.
         for job in [self._job] if self._job else ["", None]:
-            comparison = Comparison(Side(part.old, old, job), Side(part.new, new, job), new, two_environments=False)
+            comparison = Comparison(Side(before, old, job), Side(after, new, job), new, two_environments=False)
             if comparison.concerns(self._job, self._customer):
                 return True
         return False
+
+    def _rollout_sides(
+        self, before: Snapshot, after: Snapshot, old: str, new: str
+    ) -> Iterator[tuple[Snapshot, Snapshot]]:
+        """Yield pairs of views that differ for the context if the revision changed what a rollout gives it, or when."""
+        earlier, later = before.rollouts(old), after.rollouts(new)
+        for was, now in ((earlier.get(name), later.get(name)) for name in {**earlier, **later}):
+            times = self._times(was), self._times(now)
+            if times[0] != times[1]:
+                for side, rollout, own in zip((before, after), (was, now), times, strict=True):
+                    if rollout and own:
+                        yield side, WithRollouts(side, [rollout])
+            elif was and now and times[0]:
+                is_computed = any(inputs(each.source) for each in now.settings.definitions.values())
+                if is_computed or before.contents[was.file] != after.contents[now.file]:
+                    yield WithRollouts(before, [was]), WithRollouts(after, [now])
+
+    def _times(self, rollout: Rollout | None) -> object:
+        """Return the part of a rollout's schedule that applies to the context, or None if no stage can include it."""
+        stages = [
+            stage
+            for stage in (rollout.schedule.stages if rollout else ())
+            if stage.includes(self._job, self._customer)
+            or (stage.jobs and not self._job)
+            or (stage.customers and not self._customer)
+        ]
+        return (stages, rollout.schedule.until) if rollout and stages else None
 
     def _is_relevant(self, entry: AuditEntry) -> bool:
         if entry.action not in _PUBLISHING_ACTIONS:
