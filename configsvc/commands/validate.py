@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from configsvc.commands.shared.fill import Run
 from configsvc.documents.snapshot import Snapshot
-from configsvc.model.definitions import Reading, Reference
+from configsvc.model.definitions import Reading, Reference, references
 from configsvc.model.problems import Problem, errors, unique
 from configsvc.model.progress import Progress, silently
 from configsvc.model.variables import applies
@@ -25,6 +25,10 @@ def validate(
     chosen = [snapshot.environment(name) for name in environments or snapshot.environment_names.values()]
     # All at once, so that each path is read once and distinct ones concurrently.
     wanted = {reference for environment in chosen for reference in _references(Variations(snapshot, environment.name))}
+    # What a rollout referred to may be gone once it has ended.
+    rollouts = (each for environment in chosen for each in snapshot.rollouts(environment.name).values())
+    for rollout in (each for each in rollouts if not each.schedule.has_ended(run.now)):
+        wanted.update(*(references(definition.source) for definition in rollout.settings.definitions.values()))
     readings = run.providers.read(wanted, leases=False)
     problems = validation.validate(snapshot, environments, lambda plan: plan._replace(readings=readings), progress)
     for environment in chosen:

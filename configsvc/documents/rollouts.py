@@ -19,7 +19,7 @@ from configsvc.model.definitions import Definition, Origin
 from configsvc.model.problems import BadValue, Problem, unknown
 from configsvc.model.revisions import content_hash
 from configsvc.model.rollouts import RolloutStage, Schedule
-from configsvc.model.variables import group_of
+from configsvc.model.variables import applies, group_of
 
 ROLLOUT_KEYS = ("description", "set", "job", "instance", "customer", "stages", "until")
 STAGE_KEYS = ("from", "jobs", "customers", "after_successes")
@@ -91,6 +91,10 @@ def _place(fields: Fields, snapshot: Snapshot, environment: str) -> Place:
     job, instance, customer = map(fields.text, ("job", "instance", "customer"))
     if job is not None:
         _check_names(fields, "job", "job", [job], snapshot.job_names)
+        if (schema := snapshot.job(job)) and not applies(schema.environments, environment):
+            message = f"The job {job} does not exist in {environment}."
+            hint = f"Remove the rollout, or extend `environments` in {schema.file}."
+            fields.reporter.report("not-in-environment", message, hint, fields.line("job"))
     if customer is not None:
         _check_names(fields, "customer", "customer", [customer], snapshot.customers(environment))
     if instance is not None and (job is None or customer is not None):
@@ -132,6 +136,9 @@ def _stage(fields: Fields, snapshot: Snapshot, place: Place, is_first: bool) -> 
     jobs, customers = fields.texts("jobs") or [], fields.texts("customers") or []
     _check_names(fields, "jobs", "job", jobs, snapshot.job_names)
     _check_names(fields, "customers", "customer", customers, set(snapshot.customers(place.environment)))
+    if place.customer and customers and not jobs and not {place.customer, OUT_OF_SCOPE}.intersection(customers):
+        message = f"This stage reaches no run, since the values are for the customer {place.customer}."
+        fields.invalid("customers", message, "Remove `customer`, or the stage's `customers`.")
     successes = fields.count("after_successes") or 0
     if successes and is_first:
         message = "The first stage cannot wait for successes, since no run has the rollout before it."

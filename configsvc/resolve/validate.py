@@ -1,4 +1,4 @@
-"""Validate a whole Snapshot: every document, and every context that a runner could request."""
+"""Validate a whole Snapshot: every document, and every context that a runner could request at any time."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
@@ -19,6 +19,8 @@ from configsvc.resolve.distinct import DistinctValues
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
 from configsvc.resolve.pairs import PairChecker, Results
 from configsvc.resolve.plan import Plan, Selection
+from configsvc.resolve.rollout_checks import overlaps, readable_rollouts, stage_warnings
+from configsvc.resolve.rollout_contexts import RolloutContexts
 from configsvc.resolve.select import name_clashes, selected_variables
 from configsvc.resolve.shared_secrets import shared_secrets_of_environments, without_repeats
 from configsvc.resolve.variations import Variations
@@ -57,6 +59,10 @@ def validate(
             if environment in chosen:
                 found |= dict.fromkeys([*evaluation.problems, *_hidden_overrides(plan)])
                 used |= {(key, d.origin) for key, entry in plan.entries.items() for d in entry.definitions}
+        if snapshot.rollouts(environment):
+            contexts = RolloutContexts(snapshot, environment, reading, results, distinct, environment not in chosen)
+            found |= dict.fromkeys(_rollout_problems(snapshot, environment, contexts, found))
+            used |= contexts.used
         if environment in chosen:
             problems += [*found, *_environment_problems(snapshot, environment, used, may_clash)]
     problems += [problem for holder, problem in distinct.problems() if holder.environment in chosen]
@@ -72,6 +78,26 @@ def _evaluations(
     for plan, cohorts in variations:
         yield plan, evaluate(fill(plan) if fill else plan, Stage.VALIDATION)
         yield from pairs.evaluations(plan, cohorts)
+
+
+def _rollout_problems(
+    snapshot: Snapshot, environment: str, contexts: RolloutContexts, known: Iterable[Problem]
+) -> list[Problem]:
+    """Return the problems that an environment has only with its rollouts."""
+    rollouts, problems = readable_rollouts(snapshot, environment)
+    conflicts = list(overlaps(rollouts))
+    seen = {problem._replace(context=None) for problem in (*known, *problems)}
+    for causes, plan, evaluation in contexts.evaluations({rollout.name for rollout, _ in conflicts}):
+        for problem in [*evaluation.problems, *_hidden_overrides(plan)]:
+            if (key := problem._replace(context=None)) not in seen:
+                seen.add(key)
+                problems.append(contexts.attributed(problem, causes, plan.selection.job))
+    for rollout in contexts.checked:
+        problems += stage_warnings(snapshot, rollout)
+        for key, (_, origin, _) in rollout.settings.definitions.items():
+            if rollout.place.job in snapshot.job_names and (key, origin) not in contexts.used:
+                problems.append(_unused_override(key, rollout.place, origin))
+    return [*problems, *contexts.problems, *(problem for _, problem in conflicts)]
 
 
 def size_problem(count: int, sizes: Iterable[int]) -> Problem | None:

@@ -6,7 +6,7 @@ Errors that already exist outside that part may go unreported.
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from configsvc.documents.layout import place_of
+from configsvc.documents.layout import is_rollout, place_of
 from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.problems import Problem
@@ -45,6 +45,7 @@ def affected_by_edit(old: Snapshot, new: Snapshot) -> Affected:
     """Reduce both Snapshots to what the differences between them affect, and to the inputs of that.
 
     A job's documents affect no other job, and a customer's no other customer, except through distinct variables.
+    A rollout counts as the files that `ctx set` would write. Both Snapshots still give every rollout.
     """
     search = DependencySearch(old, new)
     if not is_local(old, new, search.changed) or size_problem(len(new.contents), map(len, new.contents.values())):
@@ -76,13 +77,16 @@ def affected_by_edit(old: Snapshot, new: Snapshot) -> Affected:
 
 
 def is_local(old: Snapshot, new: Snapshot, changed: Iterable[str]) -> bool:
-    """Return whether the environments are unchanged and each changed file has a known group, job or customer."""
+    """Return whether the environments are unchanged and each changed file is a rollout or has a known owner."""
     return old.environment_names == new.environment_names and all(_has_known_owner(new, path) for path in changed)
 
 
 def _has_known_owner(side: Snapshot, path: str) -> bool:
     owner, place = owner_of(path), place_of(path)
-    if owner == Owner() or (place and place.environment not in side.environment_names.values()):
+    if not (place or is_rollout(path)):
+        if owner == Owner():
+            return False
+    elif path.split("/")[1] not in side.environment_names.values():
         return False
     return path not in side.contents or (
         (owner.group is None or owner.group in side.group_names)

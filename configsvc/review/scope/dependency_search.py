@@ -9,6 +9,7 @@ from functools import cached_property
 
 from configsvc.documents.contents import differences
 from configsvc.documents.layout import Place, place_of
+from configsvc.documents.rollouts import Rollout, rollout_at
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.text_search import TextSearch
 from configsvc.documents.value_reader import COMPUTING_KINDS, NO_SETTINGS, Settings
@@ -16,6 +17,15 @@ from configsvc.model.definitions import inputs
 from configsvc.model.variables import JOB, RUN_CUSTOMER, RUN_INSTANCE, RUN_JOB, RUN_KEYS, Variable, group_of
 from configsvc.resolve.dependencies import DependencyIndex, Link, links_of
 from configsvc.review.scope.overrides import overriding_places
+from configsvc.review.scope.rollouts import (
+    all_rollouts,
+    customers_named,
+    group_or_run_field,
+    groups_set_by,
+    names_any_job,
+    names_in,
+    rollout_links,
+)
 from configsvc.review.scope.subset import Members, Owner, Paths, Subset, jobs_of, owner_of
 
 VARIES_BY_JOB = frozenset([RUN_JOB, RUN_INSTANCE])
@@ -59,6 +69,10 @@ class DependencySearch:
             if is_on_one_side and place and place.customer and self._is_added_or_removed(place):
                 found.groups.add(RUN_CUSTOMER)
                 found.customers.add(place.customer)
+            for rollout in filter(None, (rollout_at(side, path) for side in self._sides)):
+                if in_jobs or not rollout.place.job:
+                    found.add(Owner(job=rollout.place.job, customer=rollout.place.customer))
+                    found.groups.update(groups_set_by(rollout))
             if owner.job and not in_jobs:
                 continue
             found.add(owner)
@@ -78,11 +92,15 @@ class DependencySearch:
 
         def load(names: set[str]) -> Iterator[Link]:
             owners = {path: owner_of(path) for path in self.mentioning(_search_words(names - {JOB}))}
-            new_jobs = {*start.jobs, *(owner.job for owner in owners.values() if owner.job and add_jobs)} - jobs
+            places = [rollout.place for rollout in self._rollouts if not names.isdisjoint(names_in(rollout))]
+            naming = [*(owner.job for owner in owners.values()), *(place.job for place in places)] if add_jobs else ()
+            new_jobs = {*start.jobs, *filter(None, naming)} - jobs
             others = [path for path, owner in owners.items() if not owner.job]
             jobs.update(new_jobs)
             customers.update(filter(None, (owners[path].customer for path in others)))
-            return self._links([*others, *self._paths.of_jobs(new_jobs)])
+            customers.update(place.customer for place in places if place.customer and not place.job)
+            yield from self._links([*others, *self._paths.of_jobs(new_jobs)])
+            yield from rollout_links(self._rollouts, jobs)
 
         groups = DependencyIndex().with_dependents([JOB, *start.groups], load)
         return Members(groups - _NOT_GROUPS, jobs, customers)
@@ -101,7 +119,9 @@ class DependencySearch:
             customers.update(filter(None, (owner_of(path).customer for path in overrides)))
             return self._links([*self._paths.of_groups(groups), *overrides])
 
-        found = DependencyIndex(self._links(job_paths)).with_inputs([JOB, *start.groups], load)
+        index = DependencyIndex([*self._links(job_paths), *rollout_links(self._rollouts, start.jobs)])
+        found = index.with_inputs([JOB, *start.groups], load)
+        customers |= customers_named(self._rollouts, found, start.jobs)
         if RUN_CUSTOMER in found:
             customers = self._paths.customers()
         return Members(found - _NOT_GROUPS, set(start.jobs), customers), found.intersection(RUN_KEYS)
@@ -114,19 +134,26 @@ class DependencySearch:
         read, _ = self.with_inputs(members._replace(groups=members.groups | used))
         owners = map(owner_of, self.mentioning(read.groups))
         found = {owner.customer for owner in owners if owner.customer and not owner.job}
+        found |= customers_named(self._rollouts, read.groups, members.jobs)
         return found | self._paths.customers_of_jobs(members.jobs)
 
     def customers_changing_inputs(self, members: Members) -> set[str]:
         """Return the customers for whom these jobs may read other variables than they do without a customer."""
         computing = map(owner_of, self.mentioning(COMPUTING_KINDS) & self.mentioning(members.groups))
         found = {owner.customer for owner in computing if owner.customer and not owner.job}
+        found |= customers_named(self._rollouts, members.groups, members.jobs)
         return found | self._paths.customers_of_jobs(members.jobs)
 
     def may_differ_for(self, group: str, jobs: Collection[str]) -> bool:
         """Return whether one of these jobs may get a value of the group that no context without a job has."""
         read, run = self.with_inputs(Members({group}, set(), set()))
         overridden = (key for path in self._paths.of_jobs(jobs) for key in _settings(self._new, path).definitions)
-        return bool(run & VARIES_BY_JOB) or not read.groups.isdisjoint(map(group_of, overridden))
+        rolled_out = (name for each in self._rollouts if names_any_job(each, jobs) for name in groups_set_by(each))
+        return bool(run & VARIES_BY_JOB) or not read.groups.isdisjoint([*map(group_of, overridden), *rolled_out])
+
+    @cached_property
+    def _rollouts(self) -> list[Rollout]:
+        return all_rollouts(self._sides)
 
     @cached_property
     def _old_versions(self) -> TextSearch:
@@ -193,19 +220,15 @@ def _group_links(side: Snapshot, path: str) -> Iterator[Link]:
     if path.startswith("schemas/") and (schema := owner_of(path).schema(side)):
         written.append(side.defaults(schema))
         rules, problems = side.rules(schema)
-        yield from ((_group_or_run_field(key), schema.group) for rule in rules for key in inputs(rule.check))
+        yield from ((group_or_run_field(key), schema.group) for rule in rules for key in inputs(rule.check))
         if any(variable.per_customer for variable in schema.variables.values()):
             yield RUN_CUSTOMER, schema.group
         if problems:
             yield JOB, schema.group
     for settings in written:
-        yield from ((_group_or_run_field(needed), group_of(key)) for needed, key in links_of(settings.definitions))
+        yield from ((group_or_run_field(needed), group_of(key)) for needed, key in links_of(settings.definitions))
         if settings.all_problems:
             yield JOB, owner_of(path).group or JOB
-
-
-def _group_or_run_field(key: str) -> str:
-    return key if key in RUN_KEYS else group_of(key)
 
 
 def _variable_links(snapshot: Snapshot, keys: set[str], owners: Members) -> Iterator[Link]:
