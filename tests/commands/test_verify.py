@@ -457,3 +457,9 @@ def test_sealed_passwords_are_compared_if_there_is_a_key(shop):
         ("changed", "api_key"),
         ("changed", "url"),
     ]
+
+
+def test_a_rollout_that_has_not_ended_is_named(shop):
+    shop.ok("rollout", "add", "move", "db.host=db2", "--env", "Production")
+
+    assert "The values of the rollout move are not compared." in shop.ok("verify", source(shop, SHOP)).err

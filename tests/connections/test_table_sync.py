@@ -302,3 +302,13 @@ def test_a_token_for_one_job_leaves_the_others_rows(folder, table, server):
     table.sync(folder, **project.environ | {"CTX_TOKEN": token})
 
     assert table.rows() == rows
+
+
+def test_the_rows_get_the_rollouts_in_force_and_a_time_to_sync_again(files, table):
+    stages = "stages: [{from: 2020-01-01T00:00Z, jobs: [send]}, {from: 2999-01-01T02:00Z}]"
+    files.write({"environments/Test/rollouts/move.yaml": f"set: {{g.region: asia}}\n{stages}"})
+
+    synced = table.sync(files)
+
+    assert (table.of("load")["region"], table.of("send")["region"]) == ("eu", "asia")
+    assert "Sync again at 2999-01-01 02:00 UTC." in synced.err

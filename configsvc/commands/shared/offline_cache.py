@@ -181,7 +181,7 @@ class CachingPlanner:
         stages: "StagesBegun | None" = None,
         started: datetime | None = None,
     ) -> None:
-        """`stages` are those that the live planner was given, and `started` is when their job tree started."""
+        """`stages` are those that the live planner was given, and `started` is when a child's job tree started."""
         self._stages = stages
         self._started = started
         self._live = live
@@ -200,7 +200,7 @@ class CachingPlanner:
             plan = self._live.plan(selection, name)
         except Refusal as refusal:
             self._outage = self._handle_refusal(refusal)
-            self._entry = self._cache.entries(selection).get(self._key)
+            self._entry = self._find_entry()
             if self._entry is None:
                 raise _cache_miss(refusal, "nothing is cached for this request") from None
             self._refuse_expired(self._entry, refusal)
@@ -246,6 +246,20 @@ class CachingPlanner:
                 self._others[key] = _with_readings(other, changed)
                 self._cache.write(key, self._others[key])
         return self._save(_with_readings(self._entry, found), plan) if self._entry and found else plan
+
+    def _find_entry(self) -> CacheEntry | None:
+        """Find the entry of this request. A child may also use the head's, if that has its revision and its stages."""
+        entries = self._cache.entries(self._key.selection)
+        if self._key in entries or self._started is None:
+            return entries.get(self._key)
+        head = entries.get(self._key._replace(at=None, stages=None))
+        if head is None or str(head.plan.revision) != self._at:
+            return None
+        asked, had = self._stages and self._stages.for_job(self._key.selection.job), head.plan.stages
+        # The root's job matters only while some rollout is in force.
+        if asked == had or (asked and had and not (asked.counts or had.counts)):
+            return head._replace(plan=head.plan._replace(stages=asked))
+        return None
 
     def _is_outdated(self, key: CacheKey, cached: Plan, live: Plan) -> bool:
         if key.at == self._at:

@@ -72,3 +72,14 @@ def test_a_piped_key_reaches_a_ctx_inside_the_job(project, job):
     result = project.spawn(*command, env={"CTX_AGE_KEY_FILE": "/dev/stdin"}, input=KEYS)
 
     assert result.out == f"{PASSWORD[::-1]}\n", result.err
+
+
+def test_the_key_of_a_value_in_a_rollout_is_recorded(project):
+    sealed = next(line for line in project.text("environments/Prod/db.yaml").splitlines() if "sealed" in line)
+    rollout = f"set:\n  db.{sealed}\nstages: [{{from: 2020-01-01T00:00Z}}]"
+    project.write({"environments/Prod/rollouts/new.yaml": rollout})
+    project.write({"environments/Prod/db.yaml": "host: prod\npassword: {env: OLD_PASSWORD}"})
+
+    result = project.spawn("run", "--env=Prod", "--job=outer", "--", *INNER, env={"CTX_AGE_KEY": KEYS})
+
+    assert result.out == f"{PASSWORD[::-1]}\n", result.err
