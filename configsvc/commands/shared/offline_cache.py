@@ -142,7 +142,7 @@ def _serialise(key: CacheKey, entry: CacheEntry) -> bytes:
     readings = readings_to_json({reference: found for reference, (_, found) in entry.readings.items()})
     served = [reference_to_json(reference) for reference in entry.served]
     plan = plan_to_json(entry.plan)
-    record = [key.name, key.at, entry.time.isoformat(), plan, served, readings, times]
+    record: list[object] = [key.name, key.at, entry.time.isoformat(), plan, served, readings, times]
     if key.stages or entry.plan.stages:  # An older ctx cannot read a longer record, and so cannot ignore its expiry.
         record += [key.stages, entry.plan.stages, entry.plan.expires, entry.plan.time]
     return json.dumps(record, default=datetime.isoformat).encode()
