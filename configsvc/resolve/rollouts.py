@@ -5,6 +5,7 @@ from datetime import datetime
 
 from configsvc.documents.rollouts import Rollout, WithRollouts
 from configsvc.documents.snapshot import Snapshot
+from configsvc.model.problems import Problem, errors
 from configsvc.model.rollouts import RolloutProgress, StagesBegun
 from configsvc.resolve.plan import Plan, Selection, rollouts_in
 from configsvc.resolve.select import select
@@ -31,8 +32,13 @@ def select_with_rollouts(snapshot: Snapshot, selection: Selection, begun: Stages
     """Build a run's plan. An invalid rollout is a problem of every context, since nobody knows whom it is meant for."""
     rollouts = snapshot.rollouts(selection.environment)
     plan = select(WithRollouts(snapshot, rollouts_for(rollouts, begun, selection)), selection)
-    problems = (*plan.problems, *(problem for each in rollouts.values() for problem in each.settings.problems))
+    problems = (*plan.problems, *rollout_errors(rollouts))
     return plan._replace(problems=problems, stages=begun.for_job(selection.job), expires=expiry_of(plan, rollouts))
+
+
+def rollout_errors(rollouts: Mapping[str, Rollout]) -> tuple[Problem, ...]:
+    """Return the errors of these documents. Their warnings are left out, since they may be about other customers."""
+    return tuple(problem for rollout in rollouts.values() for problem in errors(rollout.settings.problems))
 
 
 def expiry_of(plan: Plan, rollouts: Mapping[str, Rollout]) -> datetime | None:

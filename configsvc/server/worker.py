@@ -24,6 +24,7 @@ from configsvc.server.fetch.parts import PartCache
 from configsvc.server.fetch.references import ReferenceHandler
 from configsvc.server.fetch.response_cache import ResponseCache
 from configsvc.server.fetch.revisions import Revisions
+from configsvc.server.fetch.rollouts import Rollouts
 from configsvc.server.fetch.sources import Sources
 from configsvc.server.fetch.watchers import Watchers
 from configsvc.server.logs import log
@@ -57,8 +58,9 @@ class Worker:
         sources = self._sources = Sources(
             dict(os.environ), config.workspace, settings, self.metrics, config.vault_login
         )
+        rollouts, builder = Rollouts(self.database.transactions.now, store_threads), AnswerBuilder(parts, sources)
         response_cache = ResponseCache(
-            revisions, AnswerBuilder(parts, sources), sources, JobStateReader(self.database), self.queue, self.metrics
+            revisions, rollouts, builder, sources, JobStateReader(self.database), self.queue, self.metrics
         )
         self.watchers = Watchers(self.state_tracker, response_cache, sources, settings.watchers)
         self.fetches = FetchHandler(self.authenticator, response_cache, self.watchers, self.audit_buffer)

@@ -5,7 +5,7 @@ This code blocks, so it runs on the work queue's thread. None of it creates cred
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from configsvc.resolve.context import context_of
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
 from configsvc.resolve.plan import Plan, Selection, restrict_plan, unread_references
 from configsvc.resolve.plan_json import readings_to_json, reference_to_json
+from configsvc.resolve.rollouts import expiry_of
 from configsvc.resolve.run_overrides import Names
 from configsvc.resolve.state import owner_of, with_state
 from configsvc.server.audit import Event, fetched, known_keys
@@ -29,6 +30,7 @@ from configsvc.server.fetch.parts import PartCache, Planned
 from configsvc.server.fetch.posted_inputs import PostedInputs
 from configsvc.server.fetch.request import FetchRequest, ResponseBody, compact_json, json_body, json_prefix
 from configsvc.server.fetch.revisions import Dependencies, OpenRevision
+from configsvc.server.fetch.rollouts import NO_ROLLOUTS, InForce
 from configsvc.server.fetch.sources import Allowed, Fingerprints, Read, Readings, Sources
 from configsvc.server.fetch.targets import versions
 from configsvc.server.state_tracker import ProjectState
@@ -88,6 +90,12 @@ class Answer(NamedTuple):
     request_size: int = 0
     job_state: StateVersions | None = None
     """Set if the context has state variables. The answer is then valid only while the store has these versions."""
+    in_force: InForce | None = None
+    """Set if the environment has rollouts. The answer must be checked again once these stages no longer hold."""
+    rollouts_effect: frozenset[Hashable] = frozenset()
+    """Identifies the rollouts that it may depend on."""
+    expires: bytes | None = None
+    """When the first of the rollouts whose values it has ends, as a header."""
 
 
 class AnswerBuilder:
@@ -100,13 +108,15 @@ class AnswerBuilder:
         state: ProjectState,
         revision: OpenRevision,
         fetch: Fetch,
+        in_force: InForce | None,
         arrived: float,
         job_state: JobState | None = None,
         read: Read | None = None,
     ) -> Answer | NeedsJobState | Allowed:
         """Return the answer, or else the state or the references that the caller must read first and pass in."""
         request, access = fetch.request, state.access
-        planned = self._parts.plan(revision, state.project, fetch.caller, request.selection, request.name)
+        rollouts = in_force.rollouts if in_force else NO_ROLLOUTS
+        planned = self._parts.plan(revision, state.project, fetch.caller, request.selection, request.name, rollouts)
         if request.view_only:
             require_lineage(fetch.caller, revision.snapshot, request.selection.environment)
         if not request.response_format:
@@ -118,7 +128,11 @@ class AnswerBuilder:
         if not isinstance(answer, Answer):
             return answer
         texts = (*request.selection.groups, *request.overridden, *(text for pair in request.sets for text in pair))
+        if in_force and (effect := rollouts.effect_on(planned.dependencies)):
+            expiry = expiry_of(planned.plan, rollouts.by_name) if rollouts.may_end else None
+            answer = answer._replace(rollouts_effect=effect, expires=expiry.isoformat().encode() if expiry else None)
         return answer._replace(
+            in_force=in_force,
             row=state.row,
             revision=revision.number,
             dependencies=planned.dependencies,
@@ -172,7 +186,8 @@ class AnswerBuilder:
             return served
         unread = [r for r in needed if r not in read.readings and r not in read.leased]
         plan = plan._replace(readings=read.readings | (posted or _NO_INPUTS).read(unread))
-        changes_at, now = time.monotonic() + 1 - time.time() % 1 if planned.uses_time else math.inf, _now()
+        changes_at = time.monotonic() + 1 - time.time() % 1 if planned.uses_time and not request.now else math.inf
+        now = _now(request)
         evaluation = evaluate(plan, Stage.RUN, now) if has_inputs else self._parts.evaluate(planned, plan.readings, now)
         body = _body(request, plan, evaluation)
         return Answer(
@@ -187,7 +202,7 @@ class AnswerBuilder:
 
 def leased_body(request: FetchRequest, plan: Plan) -> tuple[ResponseBody, Event]:
     """Evaluate a plan whose credentials have been created, and return the response body and its audit event."""
-    return _body(request, plan, evaluate(plan, Stage.RUN, _now())), _context_event(plan, has_inputs=True)
+    return _body(request, plan, evaluate(plan, Stage.RUN, _now(request))), _context_event(plan, has_inputs=True)
 
 
 def references_event(served: Served, readings: Readings) -> Event:
@@ -215,7 +230,7 @@ def _apply_overrides(
         raise Refusal(Problem("load-needs-post", message, hint, load.file, load.line, plan.selection.environment))
     sets = [*fetch_request.sets, *(posted.sets.items() if posted else ())]
     _check_names(plan, [name for name, _ in sets])
-    names, plan = Names(plan), Run(posted or _NO_INPUTS, datetime.now(UTC), sets).override(plan)
+    names, plan = Names(plan), Run(posted or _NO_INPUTS, _now(fetch_request), sets).override(plan)
     for name, _ in fetch_request.sets:
         with suppress(BadValue):
             if (entry := plan.entries.get(names.bind(name))) and entry.variable.secret:
@@ -224,8 +239,8 @@ def _apply_overrides(
     return plan, unread_references(plan, plan.entries)
 
 
-def _now() -> datetime:
-    return datetime.now(UTC).replace(microsecond=0)
+def _now(request: FetchRequest) -> datetime:
+    return (request.now or datetime.now(UTC)).replace(microsecond=0)
 
 
 def _body(request: FetchRequest, plan: Plan, evaluation: Evaluation) -> ResponseBody:

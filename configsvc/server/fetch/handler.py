@@ -11,10 +11,11 @@ from configsvc.model.problems import Refusal
 from configsvc.server import audit
 from configsvc.server.audit import AuditBuffer
 from configsvc.server.auth.tokens import Authenticator
-from configsvc.server.fetch.evaluation import Fetch, NeedsCredentials
+from configsvc.server.fetch.evaluation import Answer, Fetch, NeedsCredentials
 from configsvc.server.fetch.posted_inputs import PostedInputs
 from configsvc.server.fetch.request import FetchRequest
 from configsvc.server.fetch.response_cache import ResponseCache
+from configsvc.server.fetch.rollouts import require_root_job
 from configsvc.server.fetch.watchers import POLL_SECONDS, Watchers
 from configsvc.server.http.replies import PRIVATE, Reply, with_parameters
 from configsvc.server.http.request_context import RequestContext
@@ -60,6 +61,8 @@ class FetchHandler:
             if _only_views(request_context, fetch_request, caller):
                 fetch_request = fetch_request._replace(with_readings=False, view_only=True)
             require_selection(caller, VIEW if fetch_request.view_only else FETCH, fetch_request.selection)
+            if fetch_request.root_job:
+                require_root_job(caller, fetch_request.root_job)
             fetch = Fetch(fetch_request, caller, posted)
             may_wait = bool(wait) and time.monotonic() < end and not self._watchers.is_closing
             answer = await self._response_cache.answer(state, fetch, request_context, etags, may_wait, previous)
@@ -77,6 +80,8 @@ class FetchHandler:
             previous = answer
         revision = answer.revision
         headers = [(b"etag", answer.etag), (b"ctx-revision", b"%d" % revision), *PRIVATE]
+        if answer.in_force:
+            headers += self._rollout_headers(answer, fetch)
         count = partial(self._audit_buffer.count, fetch_request.project, request_context.actor or "", revision=revision)
         if is_unchanged:
             count(audit.unchanged(answer.event))
@@ -93,6 +98,15 @@ class FetchHandler:
         if answer.served and answer.served.event:
             count(answer.served.event)
         return Reply(200, [(b"content-type", document.media_type), *headers], document.at(revision))
+
+    def _rollout_headers(self, answer: Answer, fetch: Fetch) -> list[tuple[bytes, bytes]]:
+        """Return what a runner needs for its children and its offline cache. The ETag covers none of it."""
+        headers = [(b"ctx-expires", answer.expires)] if answer.expires else []
+        if answer.in_force and not fetch.request.response_format:
+            headers.append((b"ctx-stages", answer.in_force.stages.text_for(fetch.caller.grant)))
+            if answer.expires:
+                headers.append((b"ctx-time", self._response_cache.clock().isoformat().encode()))
+        return headers
 
 
 def _only_views(request_context: RequestContext, fetch_request: FetchRequest, caller: Caller) -> bool:

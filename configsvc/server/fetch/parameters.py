@@ -3,6 +3,7 @@
 import re
 from collections import OrderedDict
 from collections.abc import Iterable
+from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any
 from urllib.parse import parse_qsl, unquote
@@ -15,11 +16,13 @@ from configsvc.model.data import as_json, as_text, from_json
 from configsvc.model.definitions import Reference
 from configsvc.model.limits import KIB
 from configsvc.model.problems import BadValue, Refusal
+from configsvc.model.rollouts import stages_from_text
 from configsvc.resolve.plan import Selection
 from configsvc.server.fetch.posted_inputs import PostedInputs
-from configsvc.server.fetch.request import Envelope, Export, FetchRequest
+from configsvc.server.fetch.request import Envelope, Export, FetchRequest, StageCounts
 from configsvc.server.http.replies import bad_request, malformed
 from configsvc.server.settings import GROUPS, NAMES, WAIT_SECONDS
+from configsvc.store.local.revisions import parse_time
 
 Name = Annotated[str, Field(min_length=1, max_length=300, pattern=r"^[^\x00]*$")]
 Format = StrEnum("Format", {name: name for name in formats.WRITABLE})  # type: ignore[misc]
@@ -54,6 +57,29 @@ class _Query(_SelectionFields):
     wait: float = Field(
         0, ge=0, allow_inf_nan=False, description=f"With If-None-Match: seconds to wait, up to {WAIT_SECONDS}."
     )
+    now: Name | None = Field(None, description="Preview this ISO 8601 time, with its zone: its rollouts and `run.now`.")
+
+    def time(self) -> datetime | None:
+        found = parse_time(self.now) if self.now else None
+        if self.now and not (found and 1970 < found.year < 9999):
+            raise bad_request("`now` is not a time with its zone.", "Write it like 2027-01-09T02:00Z, and + as %2B.")
+        return found
+
+
+class _TreeFields(BaseModel):
+    stages: str | None = Field(
+        None, min_length=1, max_length=_MAX_SHORTCUT_BYTES, description="The `Ctx-Stages` of an earlier plan."
+    )
+    root_job: Name | None = Field(None, description="The job that decides which rollouts its whole tree gets.")
+
+    def in_tree(self, request: FetchRequest) -> FetchRequest:
+        if not (self.stages or self.root_job):
+            return request
+        try:
+            counts: StageCounts | None = stages_from_text(self.stages) if self.stages else None
+        except ValueError:
+            raise bad_request("`stages` is not valid.", "Send the `Ctx-Stages` header of a plan as it is.") from None
+        return request._replace(stages=counts, root_job=self.root_job)
 
 
 class ContextQuery(_Query):
@@ -70,17 +96,18 @@ class ContextQuery(_Query):
             raise bad_request("`prefix`, `upper` and `separator` need a `format`.")
         form = Export(self.format.value, options) if self.format else Envelope()
         sets = tuple((text.partition("=")[0], text.partition("=")[2]) for text in self.set)
-        return FetchRequest(project, self.selection(environment, self.group), form, self.at, self.qualify, sets)
+        selection = self.selection(environment, self.group)
+        return FetchRequest(project, selection, form, self.at, self.qualify, sets, now=self.time())
 
 
-class PlanQuery(_Query):
+class PlanQuery(_Query, _TreeFields):
     name: Name | None = Field(None, description="The only variable needed, so that the plan can be smaller.")
     overridden: list[str] = Field([], description="For the audit: the names that the runner overrides.")
 
     def to_request(self, project: str, environment: str) -> FetchRequest:
-        selection = self.selection(environment, self.group)
-        return FetchRequest(
-            project, selection, None, self.at, name=self.name, overridden=tuple(sorted(set(self.overridden)))
+        selection, overridden = self.selection(environment, self.group), tuple(sorted(set(self.overridden)))
+        return self.in_tree(
+            FetchRequest(project, selection, None, self.at, name=self.name, overridden=overridden, now=self.time())
         )
 
 
@@ -92,7 +119,7 @@ class ReferenceIn(BaseModel):
     version: int | str | None = None
 
 
-class ReferencesBody(_SelectionFields):
+class ReferencesBody(_SelectionFields, _TreeFields):
     groups: list[Name] = Field([], max_length=GROUPS)
     name: Name | None = None
     revision: int = Field(ge=1, lt=2**31)
@@ -104,9 +131,9 @@ class ReferencesBody(_SelectionFields):
         return list(dict.fromkeys(Reference(item.kind, item.target, item.version) for item in self.references))
 
     def to_request(self, project: str, environment: str) -> FetchRequest:
-        selection = self.selection(environment, self.groups)
-        return FetchRequest(
-            project, selection, None, str(self.revision), name=self.name, overridden=tuple(sorted(set(self.overridden)))
+        selection, overridden = self.selection(environment, self.groups), tuple(sorted(set(self.overridden)))
+        return self.in_tree(
+            FetchRequest(project, selection, None, str(self.revision), name=self.name, overridden=overridden)
         )
 
 

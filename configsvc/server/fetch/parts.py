@@ -1,8 +1,9 @@
 """Compose a selection's plan and values from cached parts, one for each group that it uses.
 
 Contexts are mostly the same groups in other combinations. A part is planned without the job, instance and customer,
-unless one of them overrides a variable of the part or is an input to it. Parts come from the ordinary planner and
-evaluator, and a selection with an error is planned and evaluated whole, so the result is what `ctx export` gives.
+unless one of them overrides a variable of the part or is an input to it. Likewise, it is planned only with the rollouts
+that set one of its variables. Parts come from the ordinary planner and evaluator, and a selection with an error is
+planned and evaluated whole, so the result is what `ctx export` gives.
 
 Only the work queue's thread may use this module.
 """
@@ -15,6 +16,7 @@ from weakref import WeakSet
 
 from cachetools import LRUCache
 
+from configsvc.documents.rollouts import Rollout, WithRollouts
 from configsvc.documents.schemas import Use
 from configsvc.documents.snapshot import GROUP_LIST
 from configsvc.documents.value_reader import Settings
@@ -40,6 +42,7 @@ from configsvc.resolve.select import (
 )
 from configsvc.server.fetch.request import compact_json
 from configsvc.server.fetch.revisions import Dependencies, OpenRevision
+from configsvc.server.fetch.rollouts import NO_ROLLOUTS, RunRollouts
 from configsvc.server.thread_pool import cache_if_fits
 from configsvc.store.local.permissions import hiding_other_names
 
@@ -141,7 +144,13 @@ class PartCache:
         self._with_references: WeakSet[_Part] = WeakSet()
 
     def plan(
-        self, revision: OpenRevision, project: str, caller: Caller, selection: Selection, name: str | None
+        self,
+        revision: OpenRevision,
+        project: str,
+        caller: Caller,
+        selection: Selection,
+        name: str | None,
+        rollouts: RunRollouts = NO_ROLLOUTS,
     ) -> Planned:
         """Return a selection's plan. With `name`, it may leave out the groups that this variable does not need.
 
@@ -153,10 +162,12 @@ class PartCache:
             selection = check_selection(revision.snapshot, selection)
         if not (selection.job or selection.groups):
             view.stems_read.add(GROUP_LIST)
-        plan, parts = self._composed(revision, view, project, caller.grant, selection)
-        if plan is None or errors(plan.problems):
-            plan = _trimmed(select(view, selection), caller.grant)
-            parts = [_Part(plan, Dependencies(revision.versions, ()))]
+        plan, parts = self._composed(revision, view, project, caller.grant, selection, rollouts)
+        if plan is None or errors(plan.problems) or rollouts.problems:
+            whole = _view_with(revision, rollouts.by_name.values())
+            plan = _trimmed(select(whole, selection), caller.grant)
+            plan = plan._replace(problems=(*plan.problems, *rollouts.problems))
+            parts = [_Part(plan, Dependencies(revision.versions, whole.stems_read))]
         own = Dependencies(revision.versions, view.stems_read)
         returns = tuple(variable._replace(environments=None) for variable in plan.returns)
         plan = plan._replace(revision=revision.number, returns=returns)
@@ -182,7 +193,13 @@ class PartCache:
                 part.evaluation, part.readings = None, ()
 
     def _composed(
-        self, revision: OpenRevision, view: RecordingView, project: str, grant: Grant, selection: Selection
+        self,
+        revision: OpenRevision,
+        view: RecordingView,
+        project: str,
+        grant: Grant,
+        selection: Selection,
+        rollouts: RunRollouts,
     ) -> tuple[Plan | None, list[_Part]]:
         lineage, problems = revision.snapshot.lineage(selection.environment)
         overrides: list[tuple[int, Settings]] = []
@@ -193,6 +210,8 @@ class PartCache:
                 overrides.append((_fields(place.job, place.instance, place.customer), settings))
             if place.customer and not place.job:
                 view.stems_read.add(f"{place.stem}/")  # A customer may have only a folder.
+        for rollout in rollouts.overrides:
+            overrides.append((_fields(*rollout.place[2:]), rollout.settings))
         parts, repeats = [], 0
         entries: dict[str, Entry] = {}
         job = view.job(selection.job) if selection.job else None
@@ -200,7 +219,7 @@ class PartCache:
         for use in uses_of(revision.snapshot, selection):
             if use.group == JOB and not (job and (job.variables or job.rules)):
                 continue
-            parts.append(part := self._part(revision, project, grant, selection, use, overrides))
+            parts.append(part := self._part(revision, project, grant, selection, use, overrides, rollouts))
             repeats += len(entries) + len(part.plan.entries)
             entries |= part.plan.entries
             repeats -= len(entries)
@@ -220,21 +239,24 @@ class PartCache:
         selection: Selection,
         use: Use,
         overrides: list[tuple[int, Settings]],
+        rollouts: RunRollouts,
     ) -> _Part:
-        """Return the part for one use, planned with the fewest fields of the selection that give the same entries."""
+        """Return the part for one use, planned with the fewest fields and rollouts that give the same entries."""
         environment, job, instance, customer, _ = selection
         available = _fields(job, instance, customer)
         fields = _JOB if use.group == JOB else 0
+        applied: tuple[str, ...] = ()
         while True:
             names = (
                 job if fields & _JOB else None,
                 instance if fields & _INSTANCE else None,
                 customer if fields & _CUSTOMER else None,
             )
-            key = (project, grant.environments, environment, names, use[:3])
+            key = (project, grant.environments, environment, names, use[:3], applied)
             part = self._parts.get(key)
             if part is None or not part.dependencies.are_unchanged(revision.versions):
-                part = _plan_part(revision, grant, Selection(environment, *names), use)
+                view = _view_with(revision, [rollouts.by_name[name] for name in applied])
+                part = _plan_part(revision, view, grant, Selection(environment, *names), use)
                 if not (fields & _JOB and fields & _CUSTOMER):  # No other context could use it.
                     cache_if_fits(self._parts, key, part)
                     self._with_references.update([part] if part.references else ())
@@ -242,7 +264,9 @@ class PartCache:
             for override_fields, settings in overrides:
                 if override_fields & ~needed and not settings.definitions.keys().isdisjoint(part.plan.entries.keys()):
                     needed |= override_fields
-            if needed == fields:
+            if rollouts.names and (more := rollouts.setting(part.plan).difference(applied)):
+                applied = tuple(name for name in rollouts.names if name in more or name in applied)
+            elif needed == fields:
                 return part
             fields = needed
 
@@ -251,8 +275,14 @@ def _fields(job: str | None, instance: str | None, customer: str | None) -> int:
     return (_JOB if job else 0) | (_INSTANCE if instance else 0) | (_CUSTOMER if customer else 0)
 
 
-def _plan_part(revision: OpenRevision, grant: Grant, selection: Selection, use: Use) -> _Part:
-    view = RecordingView(revision.snapshot)
+def _view_with(revision: OpenRevision, rollouts: Collection[Rollout]) -> RecordingView:
+    view = RecordingView(WithRollouts(revision.snapshot, rollouts) if rollouts else revision.snapshot)
+    for rollout in rollouts:
+        view.stems_read.update((rollout.file.rpartition(".")[0], *rollout.settings.consulted))
+    return view
+
+
+def _plan_part(revision: OpenRevision, view: RecordingView, grant: Grant, selection: Selection, use: Use) -> _Part:
     schema = view.job(selection.job or "") if use.group == JOB else view.group(use.group)
     named = used_variables(schema, use, selection.environment)
     plan = plan_for(view, selection, [variable.key for _, variable in named], [schema] if schema else [])

@@ -9,13 +9,15 @@ from configsvc.resolve.plan_json import readings_to_json
 from configsvc.server import audit
 from configsvc.server.audit import AuditBuffer
 from configsvc.server.auth.tokens import Authenticator
-from configsvc.server.fetch.evaluation import Fetch, references_event
+from configsvc.server.fetch.evaluation import Fetch, Served, references_event
 from configsvc.server.fetch.lease_tickets import Ticket, Tickets
 from configsvc.server.fetch.request import FetchRequest
 from configsvc.server.fetch.response_cache import ResponseCache
+from configsvc.server.fetch.rollouts import require_root_job
 from configsvc.server.fetch.sources import Sources
 from configsvc.server.http.replies import JSON, PRIVATE, Reply, bad_request
 from configsvc.server.http.request_context import RequestContext
+from configsvc.server.state_tracker import ProjectState
 from configsvc.store.local.permissions import FETCH, denied, require, require_selection
 
 
@@ -34,10 +36,9 @@ class ReferenceHandler:
         request_context.selection, arrived = fetch_request.selection, time.monotonic()
         state, caller = await self._authenticator.authenticate(request_context, fetch_request.project)
         require_selection(caller, FETCH, fetch_request.selection)
-        revision, served = await self._response_cache.served(state, Fetch(fetch_request, caller), request_context)
-        if not set(wanted) <= set(served.references):
-            hint = "The server reads only what is in this plan, and allowed for its environment. Fetch the plan again."
-            raise denied("may not have the server read these references", hint, caller)
+        if fetch_request.root_job:
+            require_root_job(caller, fetch_request.root_job)
+        revision, served = await self._served(state, Fetch(fetch_request, caller), request_context, set(wanted))
 
         def count(event: audit.Event) -> None:
             self._audit_buffer.count(fetch_request.project, caller.name or "", event, revision)
@@ -70,6 +71,23 @@ class ReferenceHandler:
             raise denied("may not have this lease renewed", "Its reference is no longer allowed.", caller)
         found = await self._sources.renew(ticket)
         return _json({"problem": found.record()} if isinstance(found, Problem) else found._asdict())
+
+    async def _served(
+        self, state: ProjectState, fetch: Fetch, request_context: RequestContext, wanted: set[Reference]
+    ) -> tuple[int, Served]:
+        """Return the revision and what the server may read for the runner's plan, if that includes what it wants."""
+        revision, served = await self._response_cache.served(state, fetch, request_context)
+        if wanted <= served.references.keys():
+            return revision, served
+        # A runner that does not say which stages its plan had may have got it before one began, or for a past time.
+        if fetch.request.stages is None:
+            for stages in await self._response_cache.earlier_stages(state, fetch.request):
+                earlier = fetch._replace(request=fetch.request._replace(stages=stages))
+                revision, served = await self._response_cache.served(state, earlier, request_context)
+                if wanted <= served.references.keys():
+                    return revision, served
+        hint = "The server reads only what is in this plan, and allowed for its environment. Fetch the plan again."
+        raise denied("may not have the server read these references", hint, fetch.caller)
 
 
 def _json(record: object) -> Reply:

@@ -3,6 +3,7 @@
 import hmac
 import json
 from dataclasses import dataclass
+from datetime import datetime
 from json.encoder import encode_basestring
 from typing import NamedTuple, Protocol
 
@@ -15,6 +16,9 @@ from configsvc.server.http.replies import JSON
 
 TEXT = b"text/plain; charset=utf-8"
 _MEDIA_TYPES = {"json": JSON, "talend-args": JSON, "yaml": b"application/yaml"}
+
+StageCounts = tuple[tuple[str, int], ...]
+"""The name of each rollout that is in force, with the number of its stages that have begun."""
 
 compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -58,6 +62,11 @@ class FetchRequest(NamedTuple):
     """Whether a plan comes with its served references read, which saves the runner a second request."""
     view_only: bool = False
     """Whether the caller may view but not fetch, so that nothing is read for the plan."""
+    now: datetime | None = None
+    """The time to preview."""
+    stages: StageCounts | None = None
+    root_job: str | None = None
+    """With `stages`, what the root of a job tree started with. They replace the time and the job for rollouts."""
 
 
 @dataclass(frozen=True)

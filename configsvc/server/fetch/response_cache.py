@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Hashable
+from datetime import timedelta
 from functools import partial
 
 from cachetools import LRUCache, TTLCache
@@ -14,8 +15,9 @@ from configsvc.model.problems import Refusal
 from configsvc.server.audit import Event
 from configsvc.server.fetch.evaluation import Answer, AnswerBuilder, Fetch, NeedsCredentials, Served, leased_body
 from configsvc.server.fetch.job_state import JobState, JobStateReader, NeedsJobState
-from configsvc.server.fetch.request import FetchRequest, ResponseBody
+from configsvc.server.fetch.request import FetchRequest, ResponseBody, StageCounts
 from configsvc.server.fetch.revisions import Revisions
+from configsvc.server.fetch.rollouts import InForce, Rollouts
 from configsvc.server.fetch.sources import Sources
 from configsvc.server.http.replies import is_overloaded
 from configsvc.server.http.request_context import RequestContext
@@ -33,6 +35,7 @@ class ResponseCache:
     def __init__(
         self,
         revisions: Revisions,
+        rollouts: Rollouts,
         builder: AnswerBuilder,
         sources: Sources,
         job_states: JobStateReader,
@@ -40,6 +43,8 @@ class ResponseCache:
         metrics: Metrics,
     ) -> None:
         self._revisions = revisions
+        self._rollouts = rollouts
+        self.clock = rollouts.clock
         self._builder = builder
         self._sources = sources
         self._job_states = job_states
@@ -66,7 +71,9 @@ class ResponseCache:
         """
         key = fetch.key
         answer = self._answers.get(key) or previous
-        if answer and answer.row != state.row:
+        if answer and (
+            answer.row != state.row or (answer.in_force and not answer.in_force.stages.hold_at(self.clock()))
+        ):
             answer = await self._revalidated(state, fetch, answer)
         job_state = None
         if answer and answer.job_state:
@@ -88,10 +95,11 @@ class ResponseCache:
             flight = (key, state.row, fetch.caller.grant, job_state and job_state.versions)
             try:
                 built = await self._flights.share_fresh(flight, build, arrived)
-                if isinstance(built, Answer):
+                if isinstance(built, NeedsJobState):
+                    # Each request reads for itself, since a shared read may have begun before a save that it must see.
+                    job_state = await self._job_states.read(state.project, built.owner, built.revision)
+                elif not (built.in_force and self._had_ended(built.in_force, arrived)):
                     return built
-                # Each request reads for itself, since a shared read may have begun before a save that it must see.
-                job_state = await self._job_states.read(state.project, built.owner, built.revision)
             except Refusal as refusal:
                 # Work that was shared with another request may have been dropped for that one's sake.
                 if not is_overloaded(refusal) or (request_context and self._queue.refuses(request_context, arrived)):
@@ -99,11 +107,18 @@ class ResponseCache:
 
     async def served(self, state: ProjectState, fetch: Fetch, request_context: RequestContext) -> tuple[int, Served]:
         """Return the revision of the plan that a fetch describes, and what the server may read for it."""
-        number = (await self._revisions.open(state, fetch.request.at)).number
-        if not (served := self._served.get(_served_key(fetch, state.row, number))):
+        revision = await self._revisions.open(state, fetch.request.at)
+        in_force = await self._rollouts.in_force(state, revision, fetch.request)
+        if not (served := self._served.get(_served_key(fetch, state.row, revision.number, in_force))):
             served = (await self.answer(state, fetch, request_context)).served
         assert served
-        return number, served
+        return revision.number, served
+
+    async def earlier_stages(self, state: ProjectState, request: FetchRequest) -> list[StageCounts]:
+        """Return stages for each set of rollouts that a fetch has had in its revision, the latest first."""
+        revision = await self._revisions.open(state, request.at)
+        timeline = await self._rollouts.timeline(state, revision, request.selection.environment)
+        return timeline.earlier(request.selection, self.clock()) if timeline else []
 
     async def leased(
         self, fetch_request: FetchRequest, incomplete: NeedsCredentials, created: Callable[[str], None]
@@ -114,13 +129,20 @@ class ResponseCache:
         return await self._queue.run(partial(leased_body, fetch_request, plan), None)
 
     async def _revalidated(self, state: ProjectState, fetch: Fetch, answer: Answer) -> Answer | None:
-        """Return an answer from another state of the project as one for this state, if it is still valid."""
-        number, _, versions = await self._revisions.open(state, fetch.request.at)
+        """Return an answer from another state of the project, or from other stages, if it is still valid."""
+        revision = await self._revisions.open(state, fetch.request.at)
         if answer.access != (state.access.etag_key, state.access.allowances):
             return None
-        if not all(dependencies.are_unchanged(versions) for dependencies in answer.dependencies):
+        if not all(dependencies.are_unchanged(revision.versions) for dependencies in answer.dependencies):
             return None
-        return self._store(fetch, answer._replace(row=state.row, revision=number))
+        in_force = await self._rollouts.in_force(state, revision, fetch.request)
+        if answer.rollouts_effect != (in_force.rollouts.effect_on(answer.dependencies) if in_force else frozenset()):
+            return None
+        return self._store(fetch, answer._replace(row=state.row, revision=revision.number, in_force=in_force))
+
+    def _had_ended(self, in_force: InForce, arrived: float) -> bool:
+        """Return whether these stages were over when a request arrived. It may have shared an earlier one's work."""
+        return in_force.stages.end <= self.clock() - timedelta(seconds=time.monotonic() - arrived)
 
     async def _build(
         self,
@@ -131,7 +153,8 @@ class ResponseCache:
         job_state: JobState | None,
     ) -> Answer | NeedsJobState:
         revision = await self._revisions.open(state, fetch.request.at)
-        build = partial(self._builder.build, state, revision, fetch, arrived, job_state)
+        in_force = await self._rollouts.in_force(state, revision, fetch.request)
+        build = partial(self._builder.build, state, revision, fetch, in_force, arrived, job_state)
         built = await self._queue.run(build, request_context, arrived)
         if isinstance(built, NeedsJobState):
             return built
@@ -144,7 +167,7 @@ class ResponseCache:
 
     def _store(self, fetch: Fetch, answer: Answer) -> Answer:
         if answer.served and answer.served.references:
-            self._served[_served_key(fetch, answer.row, answer.revision)] = answer.served
+            self._served[_served_key(fetch, answer.row, answer.revision, answer.in_force)] = answer.served
         if not fetch.posted:
             cache_if_fits(self._answers, fetch.key, answer)
             if answer.content and answer.until < math.inf:
@@ -159,9 +182,9 @@ class ResponseCache:
             self._answers[key] = answer._replace(content=None)
 
 
-def _served_key(fetch: Fetch, row: StateRow | None, revision: int) -> Hashable:
-    request = fetch.request
-    return request.project, row, revision, request.selection, request.name, hash(request.overridden)
+def _served_key(fetch: Fetch, row: StateRow | None, revision: int, in_force: InForce | None) -> Hashable:
+    request, rollouts = fetch.request, in_force and in_force.rollouts.names
+    return request.project, row, revision, request.selection, request.name, hash(request.overridden), rollouts
 
 
 def _size(answer: Answer) -> int:

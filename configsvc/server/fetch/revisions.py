@@ -39,6 +39,9 @@ class Versions:
                 self.of[f"{folder}/"] = snapshot.documents.entries(folder)
                 folder = folder.rpartition("/")[0]
         environments = list(snapshot.environment_names.values())
+        self.environments_with_rollouts = {
+            name.casefold() for name in environments if f"environments/{name}/rollouts/" in self.of
+        }
         shared = [
             [(name, self.of.get(f"environments/{name}")) for name in environments],
             sorted(snapshot.secrets),
@@ -51,19 +54,19 @@ class Versions:
 class Dependencies:
     """The documents and folders that a result was built from, with the versions that they had."""
 
-    __slots__ = ("_names", "_valid_for", "_versions")
+    __slots__ = ("_valid_for", "_versions", "names")
 
     def __init__(self, versions: Versions, names: Iterable[str]) -> None:
-        self._names = (_WHOLE_PROJECT, *map(intern, names))
-        self._versions = tuple(map(versions.of.get, self._names))
+        self.names = (_WHOLE_PROJECT, *map(intern, names))
+        self._versions = tuple(map(versions.of.get, self.names))
         self._valid_for = versions.serial
 
     def __len__(self) -> int:
-        return len(self._names)
+        return len(self.names)
 
     def are_unchanged(self, versions: Versions) -> bool:
         if self._valid_for != versions.serial:
-            if tuple(map(versions.of.get, self._names)) != self._versions:
+            if tuple(map(versions.of.get, self.names)) != self._versions:
                 return False
             self._valid_for = versions.serial
         return True

@@ -1,7 +1,8 @@
 """Hold the requests that wait for a change, and wake only those whose answer or token has changed.
 
 Requests for the same thing share one Watch, which is checked once. An idle watch costs nothing: one loop polls each
-project's state, and others go through the watched secrets and the contexts with job state in turn, at a fixed rate.
+project's state and the time of its next stage, and others go through the watched secrets and the contexts with job
+state in turn, at a fixed rate.
 """
 
 import asyncio
@@ -16,6 +17,7 @@ from configsvc.model.problems import Refusal
 from configsvc.server.auth.tokens import require_active
 from configsvc.server.fetch.evaluation import Answer, Fetch
 from configsvc.server.fetch.response_cache import ResponseCache
+from configsvc.server.fetch.rollouts import Stages
 from configsvc.server.fetch.sources import Sources
 from configsvc.server.fetch.targets import ReadTarget
 from configsvc.server.http.replies import unavailable
@@ -48,6 +50,12 @@ class _Project:
         self.state = state
         self.watches: set[_Watch] = set()
         self.by_token: dict[tuple[str, Token], set[_Woken]] = {}
+        self.stages: set[Stages] = set()
+        """The stages of rollouts that the watches' answers have had since all were last checked."""
+
+    def follow_stages(self, answer: Answer) -> None:
+        if answer.in_force:
+            self.stages.add(answer.in_force.stages)
 
 
 class Watchers:
@@ -94,6 +102,7 @@ class Watchers:
             project.watches.add(watch)
             self._index(watch)
         watch.waiting.add(woken)
+        project.follow_stages(answer)
         project.by_token.setdefault(token, set()).add(woken)
 
         def leave(_: object = None) -> None:
@@ -135,6 +144,8 @@ class Watchers:
                     return
                 if not (state and state.row == project.state.row):
                     self._changed(project, state)
+                elif not all(stages.hold_at(self._cache.clock()) for stages in project.stages):
+                    self._check_all(project)
         finally:
             del self._projects[name]
 
@@ -144,7 +155,11 @@ class Watchers:
                 _wake(*waiting)
         if state:
             project.state = state
-            self._check(project.watches)
+            self._check_all(project)
+
+    def _check_all(self, project: _Project) -> None:
+        project.stages.clear()
+        self._check(project.watches)
 
     async def _poll_secrets(self) -> None:
         while self._by_secret:
@@ -207,6 +222,7 @@ class Watchers:
         elif watch.waiting:
             self._unindex(watch)
             watch.answer = answer._replace(content=None)
+            project.follow_stages(answer)
             self._index(watch)
 
     def _index(self, watch: _Watch) -> None:

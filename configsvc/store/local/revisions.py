@@ -23,7 +23,7 @@ def find_revision(history: History, at: str) -> Revision:
         message, hint = f"There is no revision {at}.", f"The revisions are 1 to {head.number}."
     elif len(at) <= 100 and (tag := history.tag(at)):
         return find_revision(history, str(tag.revision))
-    elif moment := _parse_time(at):
+    elif moment := parse_time(at):
         found = history.revision_at(moment)
         message, hint = f"Nothing was published by {at}.", "`ctx log` shows when each revision was published."
     else:
@@ -35,7 +35,7 @@ def find_revision(history: History, at: str) -> Revision:
 
 
 def check_tag_name(name: str) -> None:
-    could_be_a_time = re.match(r"\d+$|\d{4}\D\d\d?\D\d\d?$|\d\d?\D\w+\D\d{4}$", name) or _parse_time(name)
+    could_be_a_time = re.match(r"\d+$|\d{4}\D\d\d?\D\d\d?$|\d\d?\D\w+\D\d{4}$", name) or parse_time(name)
     if name.lower() in _RESERVED_NAMES:
         raise Refusal(Problem("bad-name", f'"{name}" is reserved, so no tag can have that name.', "Choose another."))
     if not re.fullmatch(r"\w[\w./+-]{0,99}", name) or could_be_a_time:
@@ -43,7 +43,8 @@ def check_tag_name(name: str) -> None:
         raise Refusal(Problem("bad-name", f'"{name}" cannot be the name of a tag.', hint))
 
 
-def _parse_time(text: str) -> datetime | None:
+def parse_time(text: str) -> datetime | None:
+    """Parse an ISO 8601 time with its zone, or return None if the text is not one."""
     try:
         moment = from_iso(text)
         return moment.astimezone(UTC) if moment.tzinfo else None

@@ -1,7 +1,8 @@
-"""Whatever the server composes from cached parts, or keeps across a push, equals a fresh evaluation."""
+"""Whatever the server composes from cached parts, or keeps across a push or a stage, equals a fresh evaluation."""
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from random import Random
 
 import pytest
 from hypothesis import given, settings
@@ -13,14 +14,18 @@ from configsvc.model import limits
 from configsvc.model.access import OWNER, Caller, Grant
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import Refusal, unique
+from configsvc.model.rollouts import RolloutProgress
 from configsvc.resolve.context import context_of
 from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.plan_json import plan_from_json
-from configsvc.resolve.select import select
+from configsvc.resolve.rollouts import select_with_rollouts, stages_begun
 from configsvc.server.fetch.parts import PartCache
+from configsvc.server.fetch.request import FetchRequest
 from configsvc.server.fetch.revisions import OpenRevision, Versions
-from tests.support.estates import estates, every_selection
+from configsvc.server.fetch.rollouts import Timeline
+from tests.support.estates import KEYS, estates, every_selection
+from tests.support.estates import settings as some_values
 from tests.support.workspaces import snapshot
 
 NUMBER = Reference("env", "NUMBER")
@@ -68,7 +73,8 @@ def comparable(plan):
     entries = {
         key: entry._replace(variable=entry.variable._replace(environments=None)) for key, entry in plan[1].items()
     }
-    return plan._replace(entries=entries, rules=set(plan.rules), problems=set(plan.problems), revision=None)
+    plan = plan._replace(revision=None, stages=None, expires=None)
+    return plan._replace(entries=entries, rules=set(plan.rules), problems=set(plan.problems))
 
 
 def values_of(plan, evaluation):
@@ -86,32 +92,67 @@ def encoded(files):
     return {path: None if text is None else text.encode() for path, text in files.items()}
 
 
+def day(number):
+    return datetime(2027, 1, 1, tzinfo=UTC) + timedelta(days=number)
+
+
+@st.composite
+def rollouts(draw):
+    """An edit that writes or removes one of three rollouts."""
+    path = f"environments/Prod/rollouts/{draw(st.sampled_from('pqr'))}.yaml"
+    if not (values := draw(some_values(KEYS))):
+        return {path: None}
+    places = ["", "", "", "job: j", "job: j\ninstance: i", "customer: c", "customer: d\njob: k"]
+    first = draw(st.sampled_from(["customers: [c]", "jobs: [j]", "jobs: [k], customers: [d]"]))
+    stages = [f"{{from: {day(1)}, {first}}}", f"{{from: {day(2)}}}"][draw(st.integers(0, 1)) :]
+    lines = ["set:", *(f"  {line}" for line in values.splitlines()), f"stages: [{', '.join(stages)}]"]
+    return {path: "\n".join([*lines, draw(st.sampled_from(places)), draw(st.sampled_from(["", f"until: {day(3)}"]))])}
+
+
+def timeline_of(revision, environment):
+    found = revision.snapshot.rollouts(environment)
+    return Timeline(found, revision.versions, dict.fromkeys(found, RolloutProgress()))
+
+
+def rollouts_at(timeline, selection, now, root_job=None):
+    return timeline.stages_for(FetchRequest("p", selection, None), now).for_run(selection, root_job)
+
+
 @st.composite
 def histories(draw):
-    """An estate, and edits that take some files of another or change its shape."""
+    """An estate, and edits that take some files of another, change its shape or change a rollout."""
     first, other = draw(estates()), draw(estates())
     taken = st.lists(st.sampled_from(sorted(other)), min_size=1, max_size=2).map(lambda ps: {p: other[p] for p in ps})
-    return first, draw(st.lists(st.one_of(taken, *[st.sampled_from(EDITS)] * 3), min_size=3, max_size=6))
+    for edit in draw(st.lists(rollouts(), max_size=4)):
+        first |= {path: text for path, text in edit.items() if text}
+    edits = st.one_of(taken, rollouts(), st.just({}), st.sampled_from(EDITS), st.sampled_from(EDITS))
+    return first, draw(st.lists(edits, min_size=3, max_size=7))
 
 
 @settings(max_examples=25)
-@given(histories(), st.sampled_from([40, 100_000]))
-def test_composed_and_kept_results_equal_a_fresh_evaluation(history, cache_size):
+@given(histories(), st.sampled_from([40, 100_000]), st.permutations([0, 1, 1, 2, 2, 2, 2, 3]), st.integers(0, 99))
+def test_composed_and_kept_results_equal_a_fresh_evaluation(history, cache_size, days, seed):
+    chance = Random(seed)
     cache, current, kept = PartCache(cache_size), Snapshot(InMemory(encoded(history[0]))), {}
     for step, edit in enumerate([{}, *history[1]]):
         current = current.edited(encoded(edit))
         revision, fresh = opened(current), Snapshot(InMemory(dict(current.contents)))
-        readings, now = {NUMBER: Reading(str(step % 3))}, datetime(2027, 1, 1, 0, 0, step, tzinfo=UTC)
+        readings, now = {NUMBER: Reading(str(step % 3))}, day(days[step]) + timedelta(seconds=step)
+        timelines = {name: timeline_of(revision, name) for name in ("Dev", "Prod")}
         for selection in SELECTIONS:
-            expected = outcome(select, fresh, selection)
-            earlier = kept.get(selection)
-            if earlier and all(each.are_unchanged(revision.versions) for each in earlier.dependencies):
+            root_job = chance.choice([None, None, "j", "k"])
+            begun = stages_begun(fresh.rollouts(selection.environment).values(), now, lambda _: RolloutProgress())
+            expected = outcome(select_with_rollouts, fresh, selection, begun._replace(job=root_job))
+            in_force = rollouts_at(timelines[selection.environment.title()], selection, now, root_job)
+            earlier, effect = kept.get(selection, (None, None))
+            is_kept = earlier and all(each.are_unchanged(revision.versions) for each in earlier.dependencies)
+            if is_kept and effect == in_force.effect_on(earlier.dependencies):
                 assert comparable(earlier.plan) == comparable(expected)
-            planned = outcome(cache.plan, revision, "p", OWNER, selection, None)
+            planned = outcome(cache.plan, revision, "p", OWNER, selection, None, in_force)
             if isinstance(expected, set):
                 assert planned == expected
                 continue
-            kept[selection] = planned
+            kept[selection] = planned, in_force.effect_on(planned.dependencies)
             assert comparable(planned.plan) == comparable(expected)
             sent = plan_from_json(json.loads(f'{{"revision":1,{planned.json_members()}}}'))
             assert comparable(sent) == comparable(expected)
@@ -138,6 +179,20 @@ def test_contexts_share_the_parts_that_no_override_touches():
     )
     assert load == sync
     assert [part in load for part in for_acme] == [True, False]
+
+
+def test_a_part_is_planned_again_only_for_the_rollouts_that_set_its_variables():
+    stages = f"stages: [{{from: {day(1)}, customers: [acme]}}, {{from: {day(2)}}}]"
+    files = ESTATE | {"environments/Prod/rollouts/move.yaml": f"set: {{db.host: new}}\n{stages}"}
+    cache, revision = PartCache(1000), opened(snapshot(files))
+    timeline = timeline_of(revision, "Prod")
+
+    def parts(selection, now):
+        return cache.plan(revision, "p", OWNER, selection, None, rollouts_at(timeline, selection, now)).parts
+
+    before, canary = parts(Selection("Prod", "load"), day(1)), parts(Selection("Prod", "sync", None, "acme"), day(1))
+    after = parts(Selection("Prod", "load"), day(2))
+    assert after == [canary[0], before[1]] != before
 
 
 @pytest.mark.parametrize(
