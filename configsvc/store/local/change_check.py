@@ -9,6 +9,7 @@ from configsvc.db.access import Access
 from configsvc.db.change_requests import StoredRequest
 from configsvc.documents.contents import check_path
 from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.value_documents import values_of
 from configsvc.model.access import Caller
 from configsvc.model.definitions import Reference, is_sealed
 from configsvc.model.diff import REMOVED, Change, Diff
@@ -64,11 +65,11 @@ def check_change(
         require_parents_in_scope(caller, part.old, part.new)
         require_defaults_in_scope(caller, part.old, part.new)
     touched = touched_environments(old, new, changes) & set(new.environment_names.values())
-    problems = visible_problems(caller, part.problems(sorted(touched), progress, strict=not is_rollback))
+    problems = visible_problems(caller, part.problems(sorted(touched), progress, strict=not is_rollback), old, new)
     refuse_errors(problems)
     diff = compare(part.old, part.new, intermediates=True, progress=progress)
     require_effect(caller, diff)
-    warnings = *exposure_warnings(diff, new), *problems, *rotation_warnings(diff, old, new, changes)
+    warnings = *exposure_warnings(diff, new, changes), *problems, *rotation_warnings(diff, old, new, changes)
     if is_rollback:
         warnings = *rolled_back_key_warnings(diff), *warnings
     return CheckedChange(old, new, part, diff, warnings)
@@ -152,7 +153,7 @@ def stranded_runner_warnings(checked: CheckedChange, access: Access, now: dateti
 def unallowed_key_warnings(checked: CheckedChange, access: Access) -> Iterator[Problem]:
     """Warn where the server could open an environment's sealed values, and no allowed key opens the new ones."""
     prefix = f"{SEALED.name}:"
-    names = {c.environment for c in checked.diff.changes if any(read.startswith(prefix) for read in c.reads)}
+    names = {c.environment for c in checked.diff.all_changes if any(read.startswith(prefix) for read in c.reads)}
     allowances = access.state().allowances if names else ()
     for name in sorted(names):
         patterns = patterns_for(allowances, name)
@@ -170,8 +171,8 @@ def unallowed_key_warnings(checked: CheckedChange, access: Access) -> Iterator[P
 
 
 def _sealed_values(snapshot: Snapshot, environment: str) -> set[Reference]:
-    places = snapshot.places(environment) if environment.casefold() in snapshot.environment_names else ()
-    sources = (one.source for place in places for one in snapshot.file_settings(place).definitions.values())
+    written = values_of(snapshot, environment) if environment.casefold() in snapshot.environment_names else ()
+    sources = (one.source for each in written for one in each.settings.definitions.values())
     return {source for source in sources if is_sealed(source)}
 
 

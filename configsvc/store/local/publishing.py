@@ -83,7 +83,8 @@ class ChangeChecker:
         return Approvals(reader, self._clock(), self._group_grant)
 
     def _shown(self, checked: CheckedChange) -> Diff:
-        return with_refactoring(checked.part.old, checked.part.new, visible_diff(self._caller, checked.diff))
+        diff = visibility.without_hidden_rollouts(self._caller.grant, checked.diff, checked.old, checked.new)
+        return with_refactoring(checked.part.old, checked.part.new, visible_diff(self._caller, diff))
 
     def _check(
         self, before: Snapshot, changes: Edits, is_rollback: bool, caller: Caller | None = None

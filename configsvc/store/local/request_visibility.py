@@ -18,7 +18,7 @@ from configsvc.review.diff.refactoring.summary import with_refactoring
 from configsvc.store.local.approvals import Approvals
 from configsvc.store.local.change_check import CheckedChange
 from configsvc.store.local.permissions import covers
-from configsvc.store.local.visibility import can_see, visible_problems
+from configsvc.store.local.visibility import can_see, visible_problems, without_hidden_rollouts
 
 _HIDDEN = "(outside your scope)"
 _PARTLY_SHOWN = Problem(
@@ -63,7 +63,7 @@ def visible_request(caller: Caller, stored: StoredRequest, request: ChangeReques
 
 def visible_effect(caller: Caller, checked: CheckedChange) -> tuple[Diff, tuple[Problem, ...]]:
     """Return the diff and the warnings, without those of environments outside the caller's scope."""
-    diff, in_scope = checked.diff, caller.grant.covers
+    diff, in_scope = without_hidden_rollouts(caller.grant, checked.diff, checked.old, checked.new), caller.grant.covers
     pairs = tuple(pair for pair in diff.environments if in_scope(pair[1]))
     diff = diff._replace(environments=pairs, unchanged={})
     warnings = visible_problems(caller, list(checked.warnings), checked.old, checked.new)

@@ -8,6 +8,7 @@ from configsvc.documents.contents import PARTIAL
 from configsvc.documents.layout import is_rollout
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import Caller, Grant
+from configsvc.model.diff import Diff
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.revisions import Revision, Tree, content_hash
 from configsvc.model.variables import applies
@@ -169,6 +170,14 @@ def visible_problems(caller: Caller, problems: list[Problem], *sides: Snapshot) 
     if errors(problems) and not errors(visible):
         raise beyond_scope(caller)
     return visible
+
+
+def without_hidden_rollouts(grant: Grant, diff: Diff, old: Snapshot, new: Snapshot) -> Diff:
+    """Leave out of a diff the rollouts that name jobs or customers outside the scope."""
+    hidden = _hidden_rollouts(grant, (old, new)) if grant.is_narrow and diff.rollouts else None
+    stems = {path.rpartition(".")[0] for path in hidden or ()}
+    shown = (each for each in diff.rollouts if f"environments/{each.environment}/rollouts/{each.name}" not in stems)
+    return diff._replace(rollouts=tuple(shown))
 
 
 def _hidden_rollouts(grant: Grant, sides: Collection[Snapshot]) -> set[str] | None:
