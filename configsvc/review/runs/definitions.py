@@ -37,7 +37,7 @@ def _written(entry: Entry) -> Definition | None:
 def changed_in(first: int, last: int, plan_at: Callable[[int], Plan | None], aspect: Aspect) -> int | None:
     """Return a revision after `first` that gave an aspect the form that it has in `last`, or None if it is the same.
 
-    It bisects, so a thousand revisions take ten plans. `plan_at` returns None where the context does not exist.
+    It bisects, so a thousand revisions take 12 plans. `plan_at` returns None where the context does not exist.
     """
 
     def form(revision: int) -> object:

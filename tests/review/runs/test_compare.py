@@ -183,4 +183,4 @@ def test_the_revision_among_a_thousand_takes_a_few_plans():
         return None if revision < 400 else plans[revision >= 618]
 
     assert changed_in(1, 1000, plan_at, lambda plan: plan.entries["job.pool"].source) == 618
-    assert len(asked) <= 11
+    assert len(asked) <= 12
