@@ -11,9 +11,10 @@ from configsvc.cli.shared.output import print_json, print_lines, print_problems,
 from configsvc.commands.push import is_empty, refuse_second_store
 from configsvc.commands.push import push as push_changes
 from configsvc.commands.shared.author import authorship
-from configsvc.commands.shared.embedded_state import embedded_state_warnings
+from configsvc.commands.shared.embedded_state import copy_state, refuse_leaving_state, state_to_copy
 from configsvc.model.data import Data
 from configsvc.model.diff import Diff
+from configsvc.model.text import counted
 from configsvc.review.diff.outline import summary
 from configsvc.store import wire
 from configsvc.workspace import ctx_lock
@@ -32,9 +33,14 @@ def _not_blank(_context: click.Context, _option: click.Parameter, message: str) 
     "-m", "--message", required=True, metavar="MESSAGE", callback=_not_blank, help="A description of the change."
 )
 @click.option("--overwrite", is_flag=True, help="Publish even if that undoes changes or starts a second store.")
+@click.option(
+    "--state",
+    type=click.Choice(["copy", "leave"]),
+    help="Whether to copy jobs' state from .ctx/ to a named store. The first push needs it if there is any.",
+)
 @store_options
 @format_option("text", "json")
-def push(message: str, overwrite: bool, output: str) -> None:
+def push(message: str, overwrite: bool, state: str | None, output: str) -> None:
     """Publish the files as one revision. This is refused if they are invalid or lack changes that are in the store.
 
     \b
@@ -50,12 +56,15 @@ def push(message: str, overwrite: bool, output: str) -> None:
         refuse_second_store(stores())
     elif not is_empty(stores()):
         stores().refuse_missing_store_name()
+    if not state and stores().is_named and is_empty(stores()):
+        refuse_leaving_state(stores())
+    to_copy = state_to_copy(stores()) if state == "copy" else {}
     with stores_with_progress() as found:
         by = authorship(os.environ, workspace, message)
         published = push_changes(workspace, found.open(create=True, any_lock=True), found.kind, by, overwrite)
     number = published.revision.number
-    if number == 1 and published.is_new:
-        published = published._replace(warnings=(*published.warnings, *embedded_state_warnings(stores())))
+    if to_copy:
+        say(f"Copied {counted(copy_state(stores(), to_copy, number, by.author), 'state value')}.")
     print_problems(published.warnings)
     fields: dict[str, Data] = {"revision": number, "new": published.is_new}
     fields |= wire.to_json(published.diff) | {"warnings": [problem.record() for problem in published.warnings]}

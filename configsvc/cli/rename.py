@@ -16,8 +16,8 @@ from configsvc.model.state_renames import StateRename
 def rename() -> None:
     """Rename a group, variable, job or customer.
 
-    Every mention in the files is rewritten. The change is refused unless every job gets what it got before. To rename
-    an environment, use `ctx env rename`.
+    Every mention in the files is rewritten. The change is refused unless every job gets what it got before. Jobs'
+    state follows. To rename an environment, use `ctx env rename`.
 
     \b
     Example:
@@ -93,7 +93,9 @@ def customer(old: str, new: str, dry_run: bool) -> None:
 @rename_arguments
 @store_options
 def cancel(kind: str, old: str, new: str, job: str | None) -> None:
-    """Tell the store that a rename was abandoned, so that jobs' state does not follow it. No file changes.
+    """Tell the store that jobs' state must not follow from OLD to NEW. No file changes.
+
+    Use it when a rename was abandoned, or when NEW replaces OLD and is unrelated to it.
 
     \b
     Example:

@@ -74,16 +74,20 @@ def list_state(name: str | None, history: bool, limit: int, output: str, **names
 @rename_arguments
 @store_options
 def move(kind: str, old: str, new: str, job: str | None) -> None:
-    """Move state to the new name of an environment, job, customer or variable that was renamed by hand.
+    """Move state to the new name of something that was renamed by hand.
 
-    KIND is one of those four words. Any state that the new name has is set aside. `ctx rename` does this by itself.
+    KIND is environment, job, instance, customer or variable. In a named store, state moves once the new name is
+    published. Any state that the new name has is set aside. `ctx rename` does this by itself.
 
     \b
     Example:
       ctx state move job load_orders load_sales
     """
     rename = StateRename(kind, old, new, job or "")
-    say(f"Moved {counted(move_state(stores(), rename), 'value')} from {rename}.")
+    if (count := move_state(stores(), rename)) is None:
+        say(f"State will move from {rename} when that name is published.")
+    else:
+        say(f"Moved {counted(count, 'value')} from {rename}.")
 
 
 @state.command("set")

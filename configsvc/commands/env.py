@@ -122,9 +122,9 @@ def rename(stores: Stores, old: str, new: str) -> Saved:
         saved = save(draft, rename=lambda text: with_new_names(text, {old: new}), dry_run=True)
         record = read_record(workspace.root)
         record.rename_environment(old, new)
-        follow_renames(stores, Snapshot(draft.after), Renames(), {old: new})
+        note = follow_renames(stores, Snapshot(draft.after), Renames(), {old: new})
         draft.save(recorded := record.changed())
-        return Saved(sorted({*saved.files, *moved.files, *recorded}), [*saved.warnings, *moved.warnings])
+        return Saved(sorted({*saved.files, *moved.files, *recorded}), [*saved.warnings, *moved.warnings], note)
 
 
 def rename_in(draft: Draft, old: str, new: str) -> Saved:

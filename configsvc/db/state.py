@@ -20,6 +20,7 @@ from configsvc.db.tables import Damaged, state
 from configsvc.db.transactions import Transactions
 from configsvc.model.access import AuditEntry, Grant
 from configsvc.model.state import KEPT_VALUES, StateOwner, StateQuery, StateValue
+from configsvc.model.state_renames import StateRename
 
 _VARIABLE = ("project", "folded_environment", "job", "instance", "customer", "name")
 _PROJECT_LOCKS, _OWNER_LOCKS, _ROLLOUT_LOCKS = 0x63747801, 0x63747802, 0x63747803
@@ -92,6 +93,10 @@ class States:
         with self._transactions.snapshot(is_quick=True) as connection:
             names = StoredOwner(RenameLog(connection, self._project), owner, revision)
             return names.as_given(newest(connection, self._project, names.owner))
+
+    def renames_since(self, revision: int | None, started: datetime | None) -> list[StateRename]:
+        with self._transactions.snapshot(is_quick=True) as connection:
+            return RenameLog(connection, self._project).since(revision, started)
 
     @contextmanager
     def writing(

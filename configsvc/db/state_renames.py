@@ -1,6 +1,6 @@
 """Keep the renames that state follows, move its rows, and find them for a caller who knows them by other names."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
@@ -11,7 +11,6 @@ from configsvc.model.state import StateOwner, StateValue
 from configsvc.model.state_renames import (
     ENVIRONMENT,
     VARIABLE,
-    WITHIN,
     StateKey,
     StateRename,
     after_renames,
@@ -20,6 +19,8 @@ from configsvc.model.state_renames import (
 
 UNPUBLISHED = OPEN
 """The revision of a rename whose state has moved with the files, before any revision has the new name."""
+DECLINED = 0
+"""The revision of a pair of names that someone has said is not a rename. It is kept until the old name is removed."""
 
 _COLUMNS = {name: state.c[name] for name in ("job", "instance", "customer")}
 _COLUMNS |= {ENVIRONMENT: state.c.folded_environment, VARIABLE: state.c.name}
@@ -34,6 +35,21 @@ class RenameLog:
         self._is_own = state_renames.c.project == project
 
     def find(self, *conditions: ColumnElement[bool]) -> list[StateRename]:
+        return self._select(state_renames.c.revision.is_distinct_from(DECLINED), *conditions)
+
+    def declined(self) -> list[StateRename]:
+        return self._select(state_renames.c.revision == DECLINED)
+
+    def since(self, revision: int | None, started: datetime | None) -> list[StateRename]:
+        """Return the moves after a revision, or else those after a run from the files has started."""
+        if revision is not None:
+            return self.find(state_renames.c.revision > revision)
+        return self.find(state_renames.c.revision.is_not(None), state_renames.c.time > started) if started else []
+
+    def last_id(self) -> int:
+        return self.connection.scalar(select(func.max(state_renames.c.id)).where(self._is_own)) or 0
+
+    def _select(self, *conditions: ColumnElement[bool]) -> list[StateRename]:
         query = select(*(state_renames.c[name] for name in StateRename._fields)).where(self._is_own, *conditions)
         return [StateRename(*row) for row in self.connection.execute(query.order_by(state_renames.c.id))]
 
@@ -61,17 +77,20 @@ class RenameLog:
         number: int | None = self.connection.scalar(select(func.max(revisions.c.number)).where(*same))
         return number
 
-    def add(self, rename: StateRename) -> None:
-        """Record a rename. If it has a revision, also move its state, and set aside what the new name had."""
-        last = self.connection.scalar(select(func.max(state_renames.c.id)).where(self._is_own))
-        rename = rename._replace(id=(last or 0) + 1)
+    def add(self, rename: StateRename) -> StateRename:
+        """Record a rename, and return it with its ID."""
+        rename = rename._replace(id=self.last_id() + 1)
         self.connection.execute(insert(state_renames), {"project": self.project, **rename._asdict()})
-        if rename.revision is not None:
-            for old, new in (rename.new, rename.displaced), (rename.old, rename.new):
-                names = {_COLUMNS[rename.kind]: new} | (
-                    {state.c.environment: new} if rename.kind == ENVIRONMENT else {}
-                )
-                self.connection.execute(update(state).where(*self._rows(rename, old)).values(names))
+        return rename
+
+    def move(self, rename: StateRename, environments: Mapping[str, str]) -> None:
+        """Record a rename, set aside what the new name had, and move the state. `environments` gives their spelling."""
+        rename = self.add(rename)
+        for old, new in (rename.new, rename.displaced), (rename.old, rename.new):
+            names = {_COLUMNS[rename.kind]: new}
+            if rename.kind == ENVIRONMENT:
+                names[state.c.environment] = environments.get(rename.new, rename.new) + new.removeprefix(rename.new)
+            self.connection.execute(update(state).where(*self._rows(rename, old)).values(names))
 
     def remove(self, ids: Iterable[int]) -> None:
         for batch in batches(ids):
@@ -82,7 +101,7 @@ class RenameLog:
         self.connection.execute(update(state_renames).where(*published).values(revision=revision))
 
     def _rows(self, rename: StateRename, name: str) -> list[ColumnElement[bool]]:
-        within = [_COLUMNS[WITHIN[rename.kind]] == rename.within] if rename.kind in WITHIN else []
+        within = [_COLUMNS[kind] == outer for kind, outer in rename.place.items()]
         return [state.c.project == self.project, _COLUMNS[rename.kind] == name, *within]
 
 
@@ -98,13 +117,8 @@ class StoredOwner:
     ) -> None:
         self._given = owner
         self._is_from_files = revision is None
-        if revision is None:
-            self._later = (
-                log.find(state_renames.c.revision.is_not(None), state_renames.c.time > started) if started else []
-            )
-            self._waiting = log.registered()
-        else:
-            self._later, self._waiting = log.find(state_renames.c.revision > revision), []
+        self._later = log.since(revision, started)
+        self._waiting = log.registered() if revision is None else []
         key = self._key("")
         self.owner = key.owner._replace(environment=owner.environment) if key[0] == owner[0].casefold() else key.owner
 

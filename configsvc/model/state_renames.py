@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from configsvc.model.state import StateOwner
 
-ENVIRONMENT, JOB, CUSTOMER, VARIABLE = KINDS = ("environment", "job", "customer", "variable")
+ENVIRONMENT, JOB, CUSTOMER, VARIABLE, INSTANCE = KINDS = ("environment", "job", "customer", "variable", "instance")
 
-WITHIN = {CUSTOMER: ENVIRONMENT, VARIABLE: JOB}
-"""A customer is renamed in one environment, and a variable in one job."""
+WITHIN = {CUSTOMER: (ENVIRONMENT,), VARIABLE: (JOB,), INSTANCE: (ENVIRONMENT, JOB)}
+"""A customer is renamed in one environment, a variable in one job, and an instance in one of each."""
 
 
 class StateKey(NamedTuple):
@@ -37,6 +37,15 @@ class StateKey(NamedTuple):
     def is_displaced(self) -> bool:
         return any("~" in name for name in self if name)
 
+    @property
+    def options(self) -> list[str]:
+        """Return the command-line options that select the owner."""
+        pairs = zip(("--env", "--job", "--instance", "--customer"), self, strict=False)
+        return [word for flag, name in pairs if name for word in (flag, name)]
+
+    def within(self, kind: str) -> str:
+        return "/".join(getattr(self, outer) for outer in WITHIN.get(kind, ()))
+
     def renamed(self, kind: str, name: str) -> "StateKey":
         return self._replace(**{kind: name})
 
@@ -46,7 +55,7 @@ class StateRename(NamedTuple):
     old: str
     new: str
     within: str = ""
-    """The environment of a customer, or the job of a variable."""
+    """The environment of a customer, the job of a variable, or ENVIRONMENT/JOB for an instance."""
     id: int = 0
     """Gives the order in which renames were registered or applied."""
     revision: int | None = None
@@ -58,6 +67,17 @@ class StateRename(NamedTuple):
         return f"the {self.kind} {self.old} to {self.new}"
 
     @property
+    def place(self) -> dict[str, str]:
+        """Return the names in `within` by their kinds."""
+        kinds = WITHIN.get(self.kind, ())
+        return dict(zip(kinds, self.within.split("/", len(kinds) - 1), strict=False))
+
+    @property
+    def old_key(self) -> StateKey:
+        """Return a key that has only the old name and its place."""
+        return StateKey("", "", None, None, "")._replace(**self.place, **{self.kind: self.old})
+
+    @property
     def displaced(self) -> str:
         """Return the name that keeps whatever state the new name had before. No document can use it."""
         return f"{self.new}~{self.id}"
@@ -65,12 +85,11 @@ class StateRename(NamedTuple):
     @property
     def arguments(self) -> str:
         """Return the rename as `ctx state move` and `ctx rename cancel` take it."""
-        return join([self.kind, self.old, self.new, *(["--job", self.within] if self.kind == VARIABLE else [])])
+        return join([self.kind, self.old, self.new, *(["--job", job] if (job := self.place.get(JOB)) else [])])
 
     def name_in(self, key: StateKey) -> str | None:
         """Return the name in a key that this rename could change, or None if it is for another job or environment."""
-        is_elsewhere = self.kind in WITHIN and getattr(key, WITHIN[self.kind]) != self.within
-        return None if is_elsewhere else getattr(key, self.kind)
+        return getattr(key, self.kind) if key.within(self.kind) == self.within else None
 
 
 class StoredNames(NamedTuple):

@@ -6,12 +6,14 @@ Similar files are no evidence here, since a borrowed watermark loses rows. State
 
 from collections import defaultdict
 from functools import cache, partial
+from itertools import product
 from typing import NamedTuple
 
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.state_renames import (
     CUSTOMER,
     ENVIRONMENT,
+    INSTANCE,
     JOB,
     KINDS,
     VARIABLE,
@@ -19,11 +21,12 @@ from configsvc.model.state_renames import (
     StateKey,
     StateRename,
     after_renames,
+    before_renames,
 )
 
 
 class Names:
-    """Tells which environments, jobs, customers and state variables a snapshot has."""
+    """Tells which environments, jobs, instances, customers and state variables a snapshot has."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
@@ -33,6 +36,10 @@ class Names:
         snapshot = self.snapshot
         if kind == CUSTOMER:
             return {*snapshot.customers(name)} if (name := snapshot.environment_names.get(within)) else set()
+        if kind == INSTANCE:
+            environment, _, job_name = within.rpartition("/")
+            name = snapshot.environment_names.get(environment)
+            return {*snapshot.instances(name, job_name)} if name else set()
         if kind == VARIABLE:
             return {v.name for v in job.variables.values() if v.state} if (job := snapshot.job(within)) else set()
         return {*(snapshot.environment_names if kind == ENVIRONMENT else snapshot.job_names)}
@@ -41,20 +48,18 @@ class Names:
         """Return whether the snapshot has one of a rename's two names."""
         return name in self.of(rename.kind, rename.within)
 
+    def shows(self, rename: StateRename) -> bool:
+        """Return whether the snapshot has a rename's new name and not its old one."""
+        return self.has(rename, rename.new) and not self.has(rename, rename.old)
+
     def lacking(self, key: StateKey) -> str | None:
         """Return the first field of a key whose name the snapshot does not have."""
-        if key.environment not in self.of(ENVIRONMENT):
-            return ENVIRONMENT
-        if key.job not in self.of(JOB):
-            return JOB
-        if key.customer and key.customer not in self.of(CUSTOMER, key.environment):
-            return CUSTOMER
-        if key.variable not in self.of(VARIABLE, key.job):
-            return VARIABLE
-        environment = self.snapshot.environment_names[key.environment]
-        return (
-            "instance" if key.instance and key.instance not in self.snapshot.instances(environment, key.job) else None
-        )
+        named = (kind for kind in KINDS if getattr(key, kind))
+        return next((kind for kind in named if getattr(key, kind) not in self.of(kind, key.within(kind))), None)
+
+    def places(self, kind: str) -> list[str]:
+        """Return every place that can have names of this kind."""
+        return sorted(map("/".join, product(*map(self.of, WITHIN.get(kind, ())))))
 
 
 class Moves(NamedTuple):
@@ -77,13 +82,17 @@ def find_moves(
         by_place[rename.kind, rename.within].append(rename)
     for kind in (ENVIRONMENT, JOB):
         _follow(by_place[kind, ""], old.of(kind), new.of(kind), "", moves, is_rollback)
-    for kind, outer in WITHIN.items():
+    for kind, outer in (CUSTOMER, ENVIRONMENT), (VARIABLE, JOB):
         formerly = {rename.new: rename.old for rename in moves.renames if rename.kind == outer}
         other_names = partial(_other_names, by_place[outer, ""], new.of(outer))
         places = {name for of_kind, within in by_place if of_kind == kind for name in other_names(within)}
         for within in sorted(places & new.of(outer)):
             steps = [rename for name in other_names(within) for rename in by_place.get((kind, name), ())]
             before = old.of(kind, formerly.get(within, within))
+            _follow(steps, before, new.of(kind, within), within, moves, is_rollback)
+    for (kind, within), steps in by_place.items():
+        if kind == INSTANCE and new.of(kind, within):
+            before = old.of(kind, before_renames(steps[0].old_key, moves.renames).within(kind))
             _follow(steps, before, new.of(kind, within), within, moves, is_rollback)
     return moves
 
@@ -96,9 +105,9 @@ def moves_back(restored: Names, since: list[StateRename], last_id: int) -> list[
     moves: list[StateRename] = []
     for kind in KINDS:
         renamed = {name for each in since if each.kind == kind for name in (each.old, each.new)}
-        for within in sorted(restored.of(WITHIN[kind])) if renamed and kind in WITHIN else [""]:
-            for name in sorted(renamed and renamed & restored.of(kind, within)):
-                key = StateKey("", "", None, None, "").renamed(WITHIN.get(kind, kind), within).renamed(kind, name)
+        for within in restored.places(kind) if renamed else ():
+            for name in sorted(renamed & restored.of(kind, within)):
+                key = StateRename(kind, name, name, within).old_key
                 if (now := getattr(after_renames(key, [*since, *moves]), kind)) != name:
                     moves.append(StateRename(kind, now, name, within, last_id + len(moves) + 1))
     return moves
@@ -169,8 +178,9 @@ def before_renames_of(rename: StateRename, registered: list[StateRename]) -> str
 
 
 def by_environment(names: Names, rename: StateRename) -> list[StateRename]:
-    """Return a customer's rename for each environment in which it has happened. Others are returned as they are."""
-    if rename.kind != CUSTOMER:
+    """Return the rename of a customer or instance for each environment in which it has happened, or any other as is."""
+    if ENVIRONMENT not in WITHIN.get(rename.kind, ()):
         return [rename]
-    each_one = (rename._replace(within=name) for name in sorted(names.of(ENVIRONMENT)))
-    return [each for each in each_one if names.has(each, each.new) and not names.has(each, each.old)]
+    job = f"/{rename.within.rpartition('/')[2]}" if rename.kind == INSTANCE else ""
+    each_one = (rename._replace(within=name + job) for name in sorted(names.of(ENVIRONMENT)))
+    return [each for each in each_one if names.shows(each)]

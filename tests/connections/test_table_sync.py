@@ -66,6 +66,14 @@ def files(folder):
     return folder.write(FILES)
 
 
+def test_a_state_variable_gets_its_current_value(files, table):
+    files.write({"schemas/jobs/load.yaml": "variables: {mark: {type: int, state: true, default: 0}}"})
+    files.ok("state", "set", "mark=7", "--env=Test", "--job=load")
+
+    table.sync(files)
+    assert table.of("load") == {"mark": "7"}
+
+
 def test_each_job_gets_its_rows_once(files, table):
     awkward = "a'b\\c%s :x\n\U0001f600 "
     files.ok("set", f"g.region={awkward}", "--env=Test")

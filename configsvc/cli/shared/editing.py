@@ -27,7 +27,7 @@ def run_edit(edit: Callable[[], Saved], done: str = "Changed") -> None:
     with reporting_refusal():
         saved = edit()
     print_problems(saved.warnings)
-    say(*[f"{done} {file}" for file in saved.files] or ["Nothing changed."])
+    say(*[f"{done} {file}" for file in saved.files] or ["Nothing changed."], *filter(None, [saved.state_note]))
 
 
 def check_one_file(selection: Selection) -> Selection:

@@ -37,4 +37,4 @@ def run_refactoring(change: "Callable[[], Refactored]", dry_run: bool) -> None:
     lines += [f"{removed if file in gone else changed} {file}" for file in done.files]
     if not dry_run and len(lines) > _MAX_FILES_LISTED + 1:
         lines[_MAX_FILES_LISTED:] = [f"And {len(lines) - _MAX_FILES_LISTED} more files."]
-    say(*lines, conclusion(done, dry_run))
+    say(*lines, *filter(None, [done.state_note]), conclusion(done, dry_run))

@@ -34,6 +34,8 @@ class Refactored(NamedTuple):
     """Those of `files` that were deleted."""
     moved: list[tuple[str, str]]
     """The old and new path of each file and folder that was moved."""
+    state_note: str | None = None
+    """Says when state moves, if the change concerns any."""
 
     @property
     def changes_inheritance(self) -> bool:
@@ -66,7 +68,7 @@ def refactor(
         result = Refactored(sorted({*draft.changed, *recorded}), problems, renames, removed, draft.moves)
         if not dry_run:
             if stores:
-                follow_renames(stores, new, renames)
+                result = result._replace(state_note=follow_renames(stores, new, renames))
             draft.save(recorded)
         return result
 

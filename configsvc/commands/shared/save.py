@@ -18,6 +18,8 @@ class Saved(NamedTuple):
     files: list[str]
     warnings: list[Problem]
     """New warnings, and what a new environment still needs."""
+    state_note: str | None = None
+    """Says when state moves, if the change concerns any."""
 
 
 def save(

@@ -20,30 +20,40 @@ from configsvc.runner.tree.pinned_files import PinnedFiles
 
 def follow_renames(
     stores: Stores, files: Snapshot, renames: Renames, environments: Mapping[str, str] | None = None
-) -> None:
-    """Tell the store of the renames that concern state. `files` has the new names, and is about to be saved."""
-    if not (found := _concerning_state(Names(files), renames, environments or {})):
-        return
+) -> str | None:
+    """Tell the store of the renames that concern state, and say when it moves. `files` is about to be saved."""
+    if not (found := _concerning_state(names := Names(files), renames, environments or {})):
+        return None
     try:
         stores.refuse_missing_store()
         if not _is_embedded(stores):
             stores.store.renames.register(found, _author(stores))
-        elif not stores.is_absent:
-            _move_with_files(stores, found, must_exist=False)
+            return "Any state follows when the new name is published."
+        if not stores.is_absent:
+            _move_with_files(stores, names, found, must_exist=False)
+        return "Any state has moved to the new name."
     except Refusal as refusal:
         message = f"Renaming {found[0]} concerns a job's state, so the store has to know of it."
         raise Refusal(*refusal.problems, Problem("state-not-renamed", message, status=refusal.status)) from None
 
 
-def move_state(stores: Stores, rename: StateRename) -> int:
-    """Move the state that a rename by hand left behind, and return the number of values."""
-    if not _is_embedded(stores):
-        return stores.store.renames.move(rename, _author(stores))
-    from configsvc.store.local.state_renames import refuse_unless_renamed
+def move_state(stores: Stores, rename: StateRename) -> int | None:
+    """Let state follow a rename by hand. Return how many values have moved, or None if they move with the push."""
+    from configsvc.store.local.state_renames import no_state, normalized, refuse_unless_renamed
 
-    files = Names(stores.snapshot(draft=True))
-    refuse_unless_renamed(files, moves := by_environment(files, rename) or [rename], "workspace")
-    return _move_with_files(stores, moves, must_exist=True)
+    (rename,) = normalized([rename])
+    files = Names(stores.snapshot(draft=True)) if stores.workspace else None
+    if files and _is_embedded(stores):
+        refuse_unless_renamed(files, moves := by_environment(files, rename) or [rename], "workspace")
+        return _move_with_files(stores, files, moves, must_exist=True)
+    if files and (moves := [each for each in by_environment(files, rename) if files.shows(each)]):
+        head = Names(stores.snapshot())
+        if waiting := [each for each in moves if not head.shows(each)]:
+            if all(getattr(key, rename.kind) != rename.old for key in stores.store.renames.names().keys):
+                raise no_state(rename)
+            stores.store.renames.register(waiting, _author(stores))
+            return None
+    return stores.store.renames.move(rename, _author(stores))
 
 
 def cancel_rename(stores: Stores, rename: StateRename) -> None:
@@ -57,7 +67,7 @@ def refuse_misplaced_state(stores: Stores, owner: StateOwner, unsaved: Iterable[
         return
     names, unclear, stranded = (_survey_once if isinstance(stores.workspace, PinnedFiles) else _survey)(stores)
     for rename in unclear:
-        if rename.within == owner.job or rename.name_in(StateKey.of(owner, "")) in (rename.old, rename.new):
+        if rename.name_in(StateKey.of(owner, rename.old)) in (rename.old, rename.new):
             raise Refusal(unclear_rename(rename))
     refuse_errors(filter(None, (stranded_beside(StateKey.of(owner, name), stranded, names) for name in unsaved)))
 
@@ -94,13 +104,13 @@ def _is_embedded(stores: Stores) -> bool:
     return not stores.is_remote and stores.workspace is not None and stores.kind == LOCAL
 
 
-def _move_with_files(stores: Stores, renames: list[StateRename], must_exist: bool) -> int:
+def _move_with_files(stores: Stores, files: Names, renames: list[StateRename], must_exist: bool) -> int:
     from configsvc.model.access import OWNER
     from configsvc.store.local.state_renames import ProjectRenames
 
     database = stores.database()
     own = ProjectRenames(database, stores.project, OWNER, database.transactions.now)
-    return own.move_with_files(renames, _author(stores), must_exist)
+    return own.move_with_files(files, renames, _author(stores), must_exist)
 
 
 def _author(stores: Stores) -> str:

@@ -15,10 +15,14 @@ router = APIRouter(tags=["state"])
 
 
 class Rename(Input):
-    kind: Literal["environment", "job", "customer", "variable"]
+    kind: Literal["environment", "job", "customer", "variable", "instance"]
     old: Name
     new: Name
-    within: str = Field("", max_length=255, description="The environment of a customer, or the job of a variable.")
+    within: str = Field(
+        "",
+        max_length=511,
+        description="The environment of a customer, the job of a variable, or ENVIRONMENT/JOB for an instance.",
+    )
 
     def record(self) -> StateRename:
         return StateRename(self.kind, self.old, self.new, self.within)
@@ -42,7 +46,7 @@ def register_renames(store: ProjectFor, given: Renames) -> None:
 
 @router.post("/renames/cancel", status_code=204)
 def cancel_rename(store: ProjectFor, rename: Rename) -> None:
-    """Forget a rename that was registered and then abandoned."""
+    """Forget a registered rename. If there is none, let a push replace the old name without moving its state."""
     store.renames.cancel(rename.record(), "")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from configsvc.db.database import Database
-from configsvc.db.state import States
+from configsvc.model.access import Caller
 from configsvc.model.state import StateOwner, StateValue
 from configsvc.server.thread_pool import ThreadPool
 from configsvc.store.local.state import read_state
@@ -38,9 +38,8 @@ class JobState(NamedTuple):
 
 class JobStateReader:
     def __init__(self, database: Database) -> None:
-        self._transactions = database.transactions
+        self._database = database
         self._threads = ThreadPool("job-state", 2)
 
-    async def read(self, project: str, owner: StateOwner, revision: int) -> JobState:
-        states = States(self._transactions, project)
-        return JobState(owner, await self._threads.run(read_state, states, owner, revision))
+    async def read(self, project: str, owner: StateOwner, revision: int, caller: Caller) -> JobState:
+        return JobState(owner, await self._threads.run(read_state, self._database, project, caller, owner, revision))

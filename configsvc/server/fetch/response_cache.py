@@ -77,7 +77,9 @@ class ResponseCache:
             answer = await self._revalidated(state, fetch, answer)
         job_state = None
         if answer and answer.job_state:
-            job_state = await self._job_states.read(state.project, answer.job_state.owner, answer.revision)
+            job_state = await self._job_states.read(
+                state.project, answer.job_state.owner, answer.revision, fetch.caller
+            )
             answer = answer if job_state.versions == answer.job_state else None
         arrived = time.monotonic()
         if answer and answer.content and arrived < answer.until:
@@ -97,7 +99,7 @@ class ResponseCache:
                 built = await self._flights.share_fresh(flight, build, arrived)
                 if isinstance(built, NeedsJobState):
                     # Each request reads for itself, since a shared read may have begun before a save that it must see.
-                    job_state = await self._job_states.read(state.project, built.owner, built.revision)
+                    job_state = await self._job_states.read(state.project, built.owner, built.revision, fetch.caller)
                 elif not (built.in_force and self._had_ended(built.in_force, arrived)):
                     return built
             except Refusal as refusal:

@@ -9,7 +9,7 @@ from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.resolve.plan import Selection
 from configsvc.review.diff.effect import affected_environments
 
-FETCH, VIEW, EDIT, ADMINISTER = "fetch contexts", "view", "change", "administer"
+FETCH, VIEW, EDIT, ADMINISTER = "fetch contexts", "view the project", "make changes", "administer the project"
 APPROVE, COMMENT = "approve or reject others' changes", "take part in reviews"
 
 _ROLES = {

@@ -44,11 +44,15 @@ from configsvc.store.local.state_listing import (
     stored_entries,
     variable_key,
 )
+from configsvc.store.local.state_scope import require_renamed_owner
 
 
-def read_state(states: States, owner: StateOwner, revision: int | None) -> list[StateValue]:
-    """Return each variable's newest row. The caller has checked the permission."""
-    return list(map(_decoded, states.read(owner, revision)))
+def read_state(
+    database: Database, project: str, caller: Caller, owner: StateOwner, revision: int | None
+) -> list[StateValue]:
+    """Return each variable's newest row, for a caller whose role and scope allow this owner."""
+    require_renamed_owner(database, project, caller, owner, revision)
+    return list(map(_decoded, States(database.transactions, project).read(owner, revision)))
 
 
 def protected_from(database: Database, project: str, caller: Caller) -> set[str]:
@@ -80,7 +84,7 @@ class ProjectJobState:
     def read(self, owner: StateOwner, revision: int | None) -> builtins.list[StateValue]:
         is_runner = may(self._caller, FETCH)
         require_selection(self._caller, FETCH if is_runner else VIEW, Selection(*owner))
-        values = read_state(self._states, owner, revision)
+        values = read_state(self._database, self._project, self._caller, owner, revision)
         if is_runner or not values:
             return values
         snapshot = self._schemas()[1]
@@ -96,6 +100,7 @@ class ProjectJobState:
         values = self._checked(snapshot, owner, {change.name: change.value for change in changes})
         actor = self._caller.name or author
         started = self._clock() - timedelta(milliseconds=report.milliseconds or 0)
+        require_renamed_owner(self._database, self._project, self._caller, owner, report.revision, started)
         with self._states.writing(owner, report.revision, started) as transaction:
             now, newest = self._clock(), transaction.newest()
             if transaction.was_saved_by(report.run):

@@ -59,7 +59,7 @@ def stored_entries(
 ) -> Iterator[StateEntry]:
     """Describe stored rows, which come in the order of their variables, each variable's newest first."""
 
-    def as_declared(value: StateValue) -> StateValue:  # A rename leaves the environment's name case-folded.
+    def as_declared(value: StateValue) -> StateValue:  # The files may have changed the name's case.
         name = snapshot.environment_names.get(value.owner.environment.casefold(), value.owner.environment)
         return value._replace(owner=value.owner._replace(environment=name))
 

@@ -73,7 +73,7 @@ def team(folder, hosted):
 @pytest.mark.parametrize(("command", "names", "variable"), RENAMES)
 def test_embedded_store_follows_at_once(alone, command, names, variable):
     alone.ok("push -m First")
-    alone.ok(command)
+    assert "state has moved" in alone.ok(command).err
 
     assert alone.get(variable, **names) == alone.get(options="--at 1") == 7
     listed = alone.ok("state list").out
@@ -88,7 +88,7 @@ def test_embedded_store_follows_at_once(alone, command, names, variable):
 
 @pytest.mark.parametrize(("command", "names", "variable"), RENAMES)
 def test_named_store_follows_with_the_push_and_back_with_a_rollback(team, hosted, command, names, variable):
-    team.ok(command)
+    assert "state follows" in team.ok(command).err
     assert team.get() == team.get(variable, "--draft", **names) == 7
 
     assert "behind" not in team.ok("push -m Rename").err
@@ -147,7 +147,9 @@ def test_rename_by_hand_in_the_files_is_refused_until_it_is_mended(alone):
 def test_mending_the_embedded_store_after_the_push_holds_for_every_revision(alone):
     alone.ok("push -m First")
     alone.move("schemas/jobs/load.yaml", "schemas/jobs/fill.yaml")
-    alone.follow_hint(alone.ok("push -m Rename"), "state move")
+    alone.follow_hint(alone.run("push -m Rename"), "rename cancel")
+    alone.ok("push -m Rename")
+    alone.ok("state move job load fill")
 
     assert alone.get(job="fill") == alone.get(options="--at 2", job="fill") == alone.get(options="--at 1") == 7
 
@@ -179,12 +181,33 @@ def test_naming_a_store_does_not_silently_start_again(alone, hosted, command, ex
     alone.ok(f"state set mark=7 {selecting({})}")
     alone.environ = hosted.environ
 
-    assert "has 1 state value" in alone.ok("push -m First").err
+    alone.ok("push -m First --state leave")
     assert alone.ok("get mark --env Prod --job load").out == "0\n"
     refused = alone.run(f"get mark {selecting({})}")
     assert (refused.status, refused.out) == (1, "")
     alone.follow_hint(refused, command)
     assert alone.get() == expected
+
+
+def test_first_push_is_refused_until_it_is_told_to_copy_the_state(alone, hosted, tmp_path):
+    alone.environ, elsewhere = hosted.environ, tmp_path / "elsewhere"
+    elsewhere.mkdir()
+
+    assert "--state copy" in alone.run("push -m First --overwrite").err
+    assert hosted.direct.head() is None
+    alone.ok("push -m First --state copy")
+    assert Folder(elsewhere).ok("get", "mark", *selecting({}).split(), env=hosted.environ).out == "7\n"
+
+    alone.ok(f"state set mark=8 {selecting({})}")
+    alone.ok("push -m Again --state copy")
+    assert alone.get() == 8
+
+
+def test_stranded_state_is_not_silently_left_out_of_a_copy(alone, hosted):
+    alone.move("schemas/jobs/load.yaml", "schemas/jobs/fill.yaml")
+
+    assert "is stranded" in alone.run("push -m First --state copy", **hosted.environ).err
+    assert hosted.direct.head() is None
 
 
 def test_set_says_that_it_changes_only_the_starting_value(alone):
@@ -214,16 +237,104 @@ def test_rename_that_git_undid_can_be_repeated(alone):
     assert alone.get(job="fill") == 7
 
 
-def test_push_of_a_rename_by_hand_borrows_nothing_and_says_how_to_mend_it(team):
-    team.move("environments/Prod/customers/acme.yaml", "environments/Prod/customers/apex.yaml")
+def rename_by_hand(team, kind):
+    """Rename one thing in the files, and return the variable and the names that then select it."""
+    if kind == "variable":
+        team.folder.write({"schemas/jobs/load.yaml": JOB.replace("mark", "last")})
+        return "last", {}
+    if kind == "environment":
+        team.move("environments/Prod.yaml", "environments/Live.yaml")
+        team.move("environments/Prod", "environments/Live")
+        return "mark", {"env": "Live"}
+    folder = {"job": "schemas/jobs", "customer": "environments/Prod/customers"}[kind]
+    team.move(f"{folder}/{OLD[kind]}.yaml", f"{folder}/other.yaml")
+    return "mark", {kind: "other"}
 
-    pushed = team.ok("push -m Replace")
-    team.folder.write({"environments/Test.yaml": ""})
-    assert "behind" not in team.ok("push -m Later").err
+
+@pytest.mark.parametrize("kind", ["environment", "job", "customer", "variable"])
+@pytest.mark.parametrize(("command", "expected"), [("state move", 7), ("rename cancel", 0)])
+def test_push_of_a_rename_by_hand_is_refused_until_it_is_settled(team, kind, command, expected):
+    variable, names = rename_by_hand(team, kind)
+
+    refused = team.run("push -m Rename --overwrite")
+    assert (refused.status, team.get()) == (1, 7)
+    team.follow_hint(refused, command)
+    assert team.get() == 7
+    team.ok("push -m Rename")
+    assert team.get(variable, **names) == expected
+
+    team.ok("rollback 1")
+    assert team.get() == 7
+
+
+@pytest.mark.parametrize(("command", "expected"), [("state move", 7), ("rename cancel", 0)])
+def test_two_renames_by_hand_are_settled_in_turn(team, command, expected):
+    rename_by_hand(team, "variable")
+    rename_by_hand(team, "job")
+
+    team.follow_hint(team.run("push -m Rename"), "state move")
+    team.follow_hint(team.run("push -m Rename"), command)
+    team.ok("push -m Rename")
+    assert team.get("last", job="other") == expected
+
+
+def test_removing_a_customer_and_adding_another_later_needs_no_command(team):
+    (team.folder.root / "environments/Prod/customers/acme.yaml").unlink()
+    team.folder.write({"schemas/jobs/other.yaml": JOB})
+    assert "behind" in team.ok("push -m Remove").err
+    team.folder.write({"environments/Prod/customers/apex.yaml": ""})
+    team.ok("push -m Add")
     assert team.get(customer="apex") == 0
 
-    team.follow_hint(pushed, "state move")
-    assert team.get(customer="apex") == team.get(options="--at 2", customer="apex") == team.get(options="--at 1") == 7
+    team.ok("state move customer acme apex")
+    assert team.get(customer="apex") == team.get(options="--at 1") == 7
+
+
+@pytest.mark.parametrize("store", ["alone", "team"])
+def test_state_follows_an_instance_in_the_environment_that_renames_it(request, store):
+    team, path = request.getfixturevalue(store), "environments/{}/jobs/load/{}.yaml".format
+    team.folder.write({"environments/Test.yaml": "", path("Prod", "eu"): "", path("Test", "eu"): ""})
+    first = re.search(r"revision (\d+)", team.ok("push -m Instances").out)[1]
+
+    def get(environment, instance, options=""):
+        return team.ok(f"get mark --env {environment} --job load --instance {instance} {options}").out.strip()
+
+    for environment, value in ("Prod", 3), ("Test", 4):
+        team.ok(f"state set mark={value} --env {environment} --job load --instance eu")
+    team.move(path("Prod", "eu"), path("Prod", "west"))
+    team.follow_hint(team.run("push -m Rename"), "state move")
+    team.ok("push -m Rename")
+    assert (get("Prod", "west"), get("Prod", "eu", f"--at {first}"), get("Test", "eu")) == ("3", "3", "4")
+
+    team.ok(f"rollback {first}")
+    assert get("Prod", "eu", "--at head") == "3"
+
+
+def test_stranded_environment_keeps_its_spelling(alone):
+    alone.ok("env rename Prod Live")
+    alone.folder.write({"environments/Test.yaml": ""})
+    alone.ok("env remove Live")
+
+    assert [line.split()[0] for line in alone.ok("state list").out.splitlines() if "stranded" in line] == ["Live"]
+
+
+def test_token_for_a_reused_name_does_not_reach_the_renamed_state(team, hosted):
+    def statuses(token):
+        paths = "state/current?environment=Prod&revision=1", "environments/Prod/context?at=1"
+        return {hosted.request("GET", f"{path}&job=load&customer=acme", token).status_code for path in paths}
+
+    older = hosted.new_token("runner", environments=["Prod"], customers=["acme"])
+    team.ok("rename customer acme apex")
+    team.ok("push -m Rename")
+    newer = hosted.new_token("runner", environments=["Prod"], customers=["acme"])
+    assert (statuses(older), statuses(newer)) == ({200}, {403})
+
+    team.folder.write({"environments/Prod/customers/acme.yaml": ""})
+    team.ok("push -m Newcomer")
+    assert statuses(older) == statuses(newer) == {403}
+    assert statuses(hosted.new_token("runner", environments=["Prod"], customers=["acme", "apex"])) == {200}
+    assert team.run(f"get mark {selecting({})}", CTX_TOKEN=newer).out == "0\n"
+    assert "may not make changes." in team.run(f"state set mark=1 {selecting({})}", CTX_TOKEN=newer).err
 
 
 def test_both_names_in_use_is_refused_until_the_rename_is_cancelled(team):

@@ -205,7 +205,9 @@ def test_a_starting_value_from_outside_the_scope_is_hidden(hosted):
     [
         pytest.param({"environments/Production/customers/acme.yaml": None}, 'no customer "acme"', id="customer"),
         pytest.param({"schemas/jobs/load.yaml": None}, 'no job "load"', id="job"),
-        pytest.param({"schemas/jobs/load.yaml": JOB.replace("last_id", "id")}, "no state variable", id="variable"),
+        pytest.param(
+            {"schemas/jobs/load.yaml": JOB.replace("int, state: true", "int")}, "no state variable", id="variable"
+        ),
         pytest.param({path: None for path in FILES if "Production" in path}, "no environment", id="environment"),
     ],
 )

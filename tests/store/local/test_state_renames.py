@@ -14,11 +14,12 @@ from configsvc.model.access import Caller, Grant
 from configsvc.model.problems import Refusal
 from configsvc.model.revisions import Authorship
 from configsvc.model.state import StateChange, StateOwner
-from configsvc.model.state_renames import KINDS, StateRename
+from configsvc.model.state_renames import StateRename
 from configsvc.store.local.project import Project
 from tests.support.state import FILES, JOB, LOAD, current, save, success
 from tests.support.workspaces import encoded
 
+KINDS = "environment", "job", "customer", "variable"
 BY = Authorship("etl", "Change")
 TO_FILL = StateRename("job", "load", "fill")
 FILL = LOAD._replace(job="fill")
@@ -133,9 +134,22 @@ def test_scope_must_cover_all_the_state_that_would_move(project, database, scope
     assert len(project.renames.names().registered) == is_allowed
 
 
+@pytest.mark.parametrize("revision", [1, None], ids=["old-revision", "long-run-from-files"])
+def test_token_for_a_reused_name_cannot_save_the_renamed_state(project, database, revision):
+    project.renames.register([TO_FILL], "etl")
+    replace(project, "schemas/jobs/load.yaml", "schemas/jobs/fill.yaml")
+    project.push(2, encoded({"schemas/jobs/load.yaml": JOB}), BY)
+    runner = Project(database, "default", Caller("runner", Grant(("runner",), jobs=("load",))))
+
+    with pytest.raises(Refusal, match="out of its scope"):
+        runner.state.save(success(revision=revision)._replace(milliseconds=600_000), [StateChange("last_id", 8, 1)], "")
+    assert current(project.state, FILL) == {"last_id": 7}
+
+
 def test_only_an_admin_moves_protected_state_and_never_from_a_name_in_use(project, database):
     with pytest.raises(Refusal, match="no longer load"):
         project.renames.move(StateRename("job", "load", "plain"), "etl")
+    project.renames.cancel(TO_FILL, "etl")
     replace(project, "schemas/jobs/load.yaml", "schemas/jobs/fill.yaml")
     project.changes.protect("Production", 1, "etl")
     with pytest.raises(Refusal, match="protected"):
