@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from configsvc.documents.schema_reader import ITEM_TYPES, OPTIONS
 from configsvc.documents.value_reader import value_kinds
-from fuzz import documents, files, values, workspaces
+from fuzz import documents, files, rollouts, values, workspaces
 
 
 class Target(NamedTuple):
@@ -97,6 +97,14 @@ TARGETS = {
         " ".join(
             [_YAML, *ITEM_TYPES, *(f"{key}:" for key in (*OPTIONS, *value_kinds())), "true false [Dev] job. run.job"]
         ),
+    ),
+    "rollouts": _target(
+        rollouts.rollouts,
+        [
+            "set: {g.a: 3}\nstages: [{from: 2027-01-09T02:00Z, customers: [c]}, {from: 2027-01-10T02:00Z}]\n"
+            "\fjob: j\nset: {b: {expr: a + 1}}\nstages:\n- from: 2027-01-09 03:00+01:00\nuntil: 2027-02-01T00:00Z\n"
+        ],
+        _YAML + " job: instance: customer: jobs: customers: after_successes: until: [j] [c] g.b 9 0001 9999 +23:59",
     ),
     "plan": _target(
         workspaces.plan,

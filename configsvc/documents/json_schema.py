@@ -4,17 +4,19 @@ from typing import Any
 
 from configsvc.documents.schema_reader import CONNECTION_KEYS, ITEM_TYPES
 from configsvc.documents.schemas import LOAD_FORMATS
+from configsvc.model import limits
 from configsvc.model.kinds import all_kinds
 from configsvc.model.numbers import THOUSANDS
 from configsvc.model.types import TYPES
 
 Json = dict[str, Any]
 
-KINDS = ("group", "job", "environment", "values")
+KINDS = ("group", "job", "environment", "values", "rollout")
 
 
 def json_schema(kind: str) -> Json:
-    document = {"group": _group, "job": _job, "environment": _environment, "values": _values}[kind]()
+    builders = {"group": _group, "job": _job, "environment": _environment, "values": _values, "rollout": _rollout}
+    document = builders[kind]()
     heading = {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"configsvc {kind} file"}
     return heading | document | {"type": ["object", "null"]}
 
@@ -165,6 +167,31 @@ def _environment() -> Json:
             "seal_to": _list("The age public keys that its sealed values are encrypted to.", key),
         }
     )
+
+
+def _rollout() -> Json:
+    name = _text("Its name.")
+    stage = {
+        "from": {"description": "When it begins, with a zone, as in 2027-01-09T02:00Z.", "type": "string"},
+        "jobs": _list("The runs of these jobs get the values, and so do their child jobs.", name),
+        "customers": _list("The runs for these customers get the values.", name),
+        "after_successes": {
+            "description": "It also waits until this many runs have succeeded in the stage before it.",
+            "type": "integer",
+            "minimum": 0,
+            "maximum": limits.ROLLOUT_SUCCESSES,
+        },
+    }
+    properties = {
+        "description": _text("What it is for."),
+        "set": {"description": "The values, by GROUP.VARIABLE.", "type": "object", "minProperties": 1} | _values(),
+        "job": _text("The values are overrides for this job."),
+        "instance": _text("The values are overrides for this instance of the job."),
+        "customer": _text("The values are overrides for this customer."),
+        "stages": _list("In order of time. One without jobs or customers reaches everyone.", _object(stage, "from")),
+        "until": {"description": "When the old values are back, with a zone.", "type": "string"},
+    }
+    return _object(properties, "set", "stages")
 
 
 def _values() -> Json:

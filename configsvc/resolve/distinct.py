@@ -12,7 +12,7 @@ from configsvc.model.problems import Problem
 from configsvc.model.values import Value
 from configsvc.model.variables import JOB, Variable, applies
 from configsvc.resolve.evaluate import Stage, evaluate
-from configsvc.resolve.plan import Plan, Selection
+from configsvc.resolve.plan import Plan, Selection, rollouts_in
 from configsvc.resolve.select import plan_for
 
 
@@ -138,10 +138,20 @@ def distinct_problems(snapshot: Snapshot, plan: Plan) -> list[Problem]:
         return []
     seen = DistinctValues()
     for selection in _counterparts(snapshot, plan, keys):
-        part = plan_for(snapshot, selection, [key for key in keys if selection.job or not key.startswith(f"{JOB}.")])
+        source = _with_rollouts(snapshot, plan) if selection == plan.selection else snapshot
+        part = plan_for(source, selection, [key for key in keys if selection.job or not key.startswith(f"{JOB}.")])
         seen.add(selection, evaluate(part._replace(rules=()), Stage.PREVIEW).values)
     own = [_Holder(plan.selection.environment, customer) for customer in (None, plan.selection.customer)]
     return [problem for holder, problem in seen.problems() if holder in own and problem.variable in keys]
+
+
+def _with_rollouts(snapshot: Snapshot, plan: Plan) -> Snapshot:
+    if not (names := rollouts_in(plan)):
+        return snapshot
+    from configsvc.documents.rollouts import WithRollouts  # Most exports do not need it.
+
+    rollouts = snapshot.rollouts(plan.selection.environment)
+    return WithRollouts(snapshot, (rollouts[name] for name in names if name in rollouts))
 
 
 def _counterparts(snapshot: Snapshot, plan: Plan, keys: list[str]) -> Iterator[Selection]:

@@ -9,6 +9,7 @@ import yaml
 from configsvc.documents import schema_reader, value_reader
 from configsvc.documents import schema_reader as variable_reader
 from configsvc.documents.json_schema import KINDS, json_schema
+from configsvc.documents.rollouts import ROLLOUT_KEYS, STAGE_KEYS
 from tests.support.shared import ROOT
 
 
@@ -33,6 +34,17 @@ def test_the_example_fits_the_schemas(kind, pattern):
     validator = jsonschema.Draft7Validator(json_schema(kind))
 
     assert {validator.is_valid(yaml.safe_load(file.read_text())) for file in ROOT.glob(pattern)} == {True}
+
+
+def test_the_schema_of_a_rollout_has_its_keys_and_accepts_one():
+    schema = json_schema("rollout")
+    validator = jsonschema.Draft7Validator(schema)
+    rollout = {"set": {"db.host": "new"}, "stages": [{"from": "2027-01-09T02:00Z", "customers": ["acme"]}]}
+
+    assert set(schema["properties"]) == set(ROLLOUT_KEYS)
+    assert set(schema["properties"]["stages"]["anyOf"][1]["properties"]) == set(STAGE_KEYS)
+    assert validator.is_valid(rollout)
+    assert not validator.is_valid(rollout | {"stages": [{"customers": ["acme"]}]})
 
 
 def test_the_schemas_offer_exactly_the_keys_that_ctx_reads():

@@ -144,6 +144,13 @@ def test_a_distinct_value_of_a_rollout_is_compared_with_other_environments(varia
     assert codes(workspaces.problems(FILES | files, "Test")) == ["not-distinct"]
 
 
+def test_a_run_from_the_files_is_refused_a_distinct_value_that_a_rollout_shares():
+    schema = {"schemas/db.yaml": FILES["schemas/db.yaml"].replace("host: {", "host: {distinct: true")}
+    begun = {name: text.replace("2027", "2020") for name, text in rollout("move", "db.host: test").items()}
+
+    assert codes(workspaces.refused(FILES | schema | begun, "Prod", job="load")) == ["not-distinct"]
+
+
 def test_a_rollout_may_not_refer_to_the_secret_of_another_environment():
     files = rollout("move", "db.password: {vault: test/db#password}")
     files = {name: text.replace("2027", "2020") for name, text in files.items()}
