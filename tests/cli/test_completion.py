@@ -27,10 +27,12 @@ def in_shell(example, shell, script):
         ("ctx export --group d", ["dwh_db"]),
         ("ctx export --customer a", ["acme"]),
         ("ctx get hr_db.h", ["hr_db.host"]),
+        ("ctx rollout finish p", ["pool"]),
         ("ctx -C / show h", []),
     ],
 )
 def test_bash_completes(example, typed, offered):
+    example.ok("rollout", "add", "pool", "hr_db.pool_max=12", "--env=Production")
     script = f"""
         eval "$(ctx completion bash)"; COMP_WORDS=({typed}); COMP_CWORD={typed.count(" ")}
         _ctx_completion ctx; for word in "${{COMPREPLY[@]}}"; do echo "$word"; done

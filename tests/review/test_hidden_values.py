@@ -30,6 +30,14 @@ def test_unset_says_so_with_the_times(example):
     assert "instead from 2090-01-01 00:00 UTC until 2090-02-01 00:00 UTC." in said
 
 
+def test_secret_set_says_so_unless_it_seals_into_the_rollout(example):
+    example.ok("secret", "keygen", "-o", "../prod.key", "--env=Production")
+    example.ok("rollout", "add", "rotate", "hr_db.password={env: NAME}", "--env=Production")
+    command = "secret", "set", "hr_db.password", "--env=Production"
+    assert "rollout rotate get its value instead" in example.ok(*command, stdin="canary4711").err
+    assert "instead" not in example.ok(*command, "--rollout=rotate", stdin="canary4712").err
+
+
 def test_other_variables_and_environments_are_not_hidden(example):
     with_rollout(example, EVERYONE)
     assert "rollout" not in example.ok("set", "hr_db.pool_min=2", "--env=Production").err

@@ -52,7 +52,7 @@ def _with_seal_command(problem: Problem, rollout: Rollout) -> Problem:
         return problem
     options = "--env", rollout.place.environment, "--rollout", rollout.name
     command = join(["ctx", "secret", "set", problem.variable or "NAME", *options])
-    hint = f"Give a reference such as {{vault: PATH#KEY}}, or add the rollout without it and then run `{command}`."
+    hint = f"Give a reference such as {{env: NAME}}. To seal a value, replace that afterwards with `{command}`."
     return problem._replace(hint=hint)
 
 

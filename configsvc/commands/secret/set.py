@@ -23,6 +23,7 @@ from configsvc.providers.sealed import seal
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.validate import validate
 from configsvc.review.folded_rollouts import folded
+from configsvc.review.hidden_values import hidden_by_rollouts
 from configsvc.review.scope.affected import affected_by_edit
 from configsvc.workspace.draft import Draft, drafting
 from configsvc.workspace.folder import Workspace
@@ -64,7 +65,9 @@ def set_secret(
             saved = save(draft, written=written)
     except BadValue as failure:
         raise Refusal(failure.problem._replace(variable=variable.key)) from None
-    return saved._replace(warnings=[*saved.warnings, *_warnings(text, variable)])
+    return saved._replace(
+        warnings=[*saved.warnings, *_warnings(text, variable), *hidden_by_rollouts(snapshot, written)]
+    )
 
 
 def piped_text(data: bytes) -> str:
