@@ -39,6 +39,7 @@ nav:
       - guides/history.md
       - guides/reviewing.md
       - guides/approvals.md
+      - guides/rollouts.md
       - guides/browser.md
       - guides/deploying.md
       - guides/access.md

@@ -62,6 +62,12 @@ def runs(reader):
 repeating = runs
 
 
+def rollouts(reader):
+    _published(reader)
+    reader.executable("load_employees.sh", 'test "$port" = 5432')
+    reader.do("ctx run --env Production --job load_employees --customer acme -- ./load_employees.sh")
+
+
 def approvals(reader):
     _published(reader)
 
