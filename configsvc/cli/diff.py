@@ -1,10 +1,12 @@
 """`ctx diff`."""
 
+from datetime import datetime
+
 import click
 
 from configsvc.cli.shared.diff_output import print_diff
 from configsvc.cli.shared.invocation import new_run, stores_with_progress
-from configsvc.cli.shared.options import completer_for, format_option, name_option, store_options
+from configsvc.cli.shared.options import completer_for, format_option, name_option, now_option, store_options
 from configsvc.cli.shared.output import print_bytes, print_json, print_problems, say
 from configsvc.commands import diff as comparisons
 from configsvc.formats import registry as formats
@@ -29,6 +31,7 @@ from configsvc.store import wire
     help="The file's format, if its name does not show it.",
 )
 @click.option("--separator", help="The separator between a name and its value in the file.")
+@now_option
 @click.option("--all", "unfold", is_flag=True, help="Show the rows that are otherwise only counted.")
 @click.option("--exit-code", is_flag=True, help="Exit with status 1 if anything differs.")
 @format_option("table", "markdown", "html", "json")
@@ -41,6 +44,7 @@ def diff(
     groups: tuple[str, ...],
     file_format: str | None,
     separator: str | None,
+    now: datetime | None,
     unfold: bool,
     exit_code: bool,
     output: str,
@@ -50,10 +54,13 @@ def diff(
     A side is Env, Env@REVISION, Env@TAG, Env@draft or Env@git:REF. Leave out Env to compare all environments. With no
     sides, the published revision is compared with the local files. One side may be file:PATH, an existing context file.
 
+    With --now, both sides are what runs get at that time, except that Env@now stays at the present.
+
     \b
     Examples:
       ctx diff
       ctx diff Test Production
+      ctx diff Production@now --now +2d
       ctx diff @git:main @draft --format markdown
       ctx diff Production file:old.properties --job load_employees
     """
@@ -69,11 +76,11 @@ def diff(
         if has_file:
             selection = Selection(environment or "", job, instance, customer, groups)
             compared, secrets, warnings = comparisons.diff_file(
-                stores, list(sides), selection, new_run(), file_format, separator
+                stores, list(sides), selection, new_run(now), file_format, separator, now
             )
             print_problems(warnings)
         else:
-            compared = comparisons.diff(stores, [comparisons.Side.parse(side) for side in sides], environment, job)
+            compared = comparisons.diff(stores, [comparisons.Side.parse(side) for side in sides], environment, job, now)
     if output == "json":
         extra: dict[str, Data] = {"not_compared": list(secrets)} if has_file else {}
         print_json(wire.to_json(compared.diff) | extra)

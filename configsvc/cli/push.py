@@ -5,6 +5,7 @@ import os
 import click
 
 from configsvc.cli.shared.change_requests import exit_waiting
+from configsvc.cli.shared.diff_output import section_lines
 from configsvc.cli.shared.invocation import stores, stores_with_progress
 from configsvc.cli.shared.options import format_option, store_options
 from configsvc.cli.shared.output import print_json, print_lines, print_problems, printable, say
@@ -16,6 +17,8 @@ from configsvc.model.data import Data
 from configsvc.model.diff import Diff
 from configsvc.model.text import counted
 from configsvc.review.diff.outline import summary
+from configsvc.review.diff.rollout_sections import rollout_sections, without_finished
+from configsvc.review.diff.rows import plain
 from configsvc.store import wire
 from configsvc.workspace import ctx_lock
 
@@ -74,7 +77,7 @@ def push(message: str, overwrite: bool, state: str | None, output: str) -> None:
         print_json(fields)
     elif published.is_new:
         effect = _effect_lines(published.diff) if published.is_diff_known else []
-        print_lines(map(printable, [f"Published revision {number}.", *effect]))
+        print_lines([f"Published revision {number}.", *effect])
         say(f"The store is {found.location}, project {found.project}.")
     else:
         print_lines([f"Nothing to push: the files are revision {number}."])
@@ -84,14 +87,18 @@ def _effect_lines(diff: Diff) -> list[str]:
     if diff.is_empty:
         return ["No job's values change."]
     lead = [f"  {summary(diff, between=False)}"] if diff.refactoring else []
-    diff = diff.apart_from_moves
+    diff = without_finished(diff.apart_from_moves)
+    for section in rollout_sections(diff):
+        lead += [f"  {plain(section.title)}", *(f"  {line}" for line in section_lines(section))]
     lines = {
         "Variables": [change.variable for change in diff.changes],
         "Schema or environment settings": [declaration.name for declaration in diff.declarations],
         "Environments": [change.environment for change in diff.changes],
         "Jobs": list(diff.jobs),
     }
-    return lead + [f"  {title}: {_short_list(sorted(set(names)))}" for title, names in lines.items() if names]
+    return lead + [
+        printable(f"  {title}: {_short_list(sorted(set(names)))}") for title, names in lines.items() if names
+    ]
 
 
 def _short_list(names: list[str]) -> str:

@@ -21,6 +21,7 @@ from configsvc.model.definitions import MASK, Layer, Origin
 from configsvc.model.diff import ADDED, CHANGED, REMOVED, Change, Diff
 from configsvc.model.passwords import may_be_secret, may_hold_secret
 from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors
+from configsvc.model.rollouts import StagesBegun
 from configsvc.model.types import TEXT_TYPES, typed
 from configsvc.model.values import Value
 from configsvc.model.variables import Variable
@@ -28,8 +29,8 @@ from configsvc.resolve.context import context_of
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
 from configsvc.resolve.order import evaluation_order
 from configsvc.resolve.plan import CUSTOMER_NEEDED, Plan, Selection
+from configsvc.resolve.rollouts import select_with_rollouts
 from configsvc.resolve.secrecy import secret_keys
-from configsvc.resolve.select import select
 from configsvc.review.diff.previews import Preview, previews
 from configsvc.review.patterns import Pattern, matches, template_patterns
 
@@ -50,9 +51,9 @@ class FileComparison(NamedTuple):
 
 
 def compare_file(
-    snapshot: Snapshot, selection: Selection, run: Run, side: FileSide, file_first: bool
+    snapshot: Snapshot, selection: Selection, begun: StagesBegun, run: Run, side: FileSide, file_first: bool
 ) -> FileComparison:
-    plan = select(snapshot, selection)
+    plan = select_with_rollouts(snapshot, selection, begun)
     invalid = [*plan.problems, *(e.problem for e in plan.entries.values() if e.problem and _needs_customer(e.problem))]
     shown = previews(plan, invalid)
     refuse_errors(invalid)

@@ -55,6 +55,11 @@ class Change(NamedTuple):
     """If this is an example: for how many more customers the job computes the value in the same way, unlisted."""
 
 
+def change_key(change: Change) -> tuple[str, ...]:
+    """Return what identifies a change within a diff: its context and its variable."""
+    return change.environment, change.job or "", change.instance or "", change.customer or "", change.variable
+
+
 class Declaration(NamedTuple):
     """A difference in the schemas or the structure of the configuration, as opposed to a value."""
 
@@ -84,7 +89,7 @@ class StageEffect(NamedTuple):
     """The jobs that get something different in this stage. A job's children follow it, and are not listed."""
 
 
-class RolloutVersion(NamedTuple):
+class RolloutSummary(NamedTuple):
     """A rollout as one side has it. A job, an instance or a customer makes its values overrides."""
 
     description: str
@@ -96,7 +101,6 @@ class RolloutVersion(NamedTuple):
     until: datetime | None
     stages_begun: int | None = None
     """How many stages are in force when the diff is made, if that is known."""
-    has_ended: bool = False
 
     @property
     def has_reached_everyone(self) -> bool:
@@ -110,18 +114,30 @@ class RolloutChange(NamedTuple):
     """`finished` if its values move into the ordinary files, and `affected` if its own document is unchanged."""
     environment: str
     name: str
-    old: RolloutVersion | None = None
-    new: RolloutVersion | None = None
+    old: RolloutSummary | None = None
+    new: RolloutSummary | None = None
     """An affected rollout has neither version, since it may name jobs and customers outside the reader's scope."""
     values: tuple[Change, ...] = ()
     """What the new version gives a run, compared with what the new side gives without it."""
     changes: tuple[Change, ...] = ()
     """What differs for a run that had the old version, apart from the diff's own changes."""
     covered: tuple[Change, ...] = ()
-    """Those of the diff's own changes that make no difference to a run that had the old version."""
+    """Those of the diff's own changes that make no difference to a run that had the old version, by `change_key`."""
     jobs: tuple[str, ...] = ()
     unaffected_jobs: tuple[str, ...] = ()
     """For a finished rollout, the jobs of its environment that get nothing different if they had it already."""
+    has_ended: bool = False
+    """Whether the latest version's `until` is known to have passed when the diff is made."""
+
+    @property
+    def is_finished_unnoticed(self) -> bool:
+        """Return whether it is finished, and is known to have reached everyone."""
+        return self.kind == FINISHED and self.old is not None and self.old.has_reached_everyone
+
+    @property
+    def hidden(self) -> tuple[Change, ...]:
+        """Return the diff's own changes that the runs with this rollout do not get, now or later."""
+        return self.covered if self.kind in (AFFECTED, CHANGED) and not self.has_ended else ()
 
 
 class Move(NamedTuple):
@@ -182,7 +198,8 @@ class Diff(NamedTuple):
         """Return the diff that people read. It is inferred, so permissions and approvals must not act on it."""
         if (own := self.refactoring) is None:
             return self
-        return self._replace(changes=own.changes, declarations=own.declarations, jobs=own.jobs)
+        rollouts = () if own.proved else self.rollouts
+        return self._replace(changes=own.changes, declarations=own.declarations, jobs=own.jobs, rollouts=rollouts)
 
     def with_changes(self, select: Callable[[Sequence[Change]], Iterable[Change]]) -> "Diff":
         """Filter or sort both its own changes and those of the refactoring. Those of rollouts stay as they are."""

@@ -11,7 +11,16 @@ from configsvc.model.access import AuditEntry, Grant, Token
 from configsvc.model.change_requests import Approval, ChangeRequest, Comment
 from configsvc.model.data import Data, as_json
 from configsvc.model.definitions import Layer, Origin
-from configsvc.model.diff import Change, Declaration, Diff, Move, Refactoring
+from configsvc.model.diff import (
+    Change,
+    Declaration,
+    Diff,
+    Move,
+    Refactoring,
+    RolloutChange,
+    RolloutSummary,
+    StageEffect,
+)
 from configsvc.model.problems import Problem
 from configsvc.model.revisions import Blamed, GroupVersion, LogEntry, Published, Revision, Tag
 from configsvc.model.webhooks import Webhook
@@ -22,12 +31,16 @@ NOON = datetime(2026, 1, 2, 12, tzinfo=UTC)
 REVISION = Revision(7, "digest", NOON, "ann", "Raise the rate", "a" * 40, "Ann")
 ORIGIN = Origin(Layer.JOB, "environments/Base/jobs/load.yaml", 3, "Base")
 CHANGE = Change("Prod", None, "load", None, "db.rate", "changed", [1], Decimal("0.10"), via=("db.base",), origin=ORIGIN)
+SUMMARY = RolloutSummary(
+    "", "load", None, None, ("db.rate",), (StageEffect(NOON, (), ("acme",), 0, ("load",)),), NOON, 1
+)
 DIFF = Diff(
     (CHANGE, CHANGE._replace(origin=None, exported=False, override_removed=True, same_value=True, replaces="db.old")),
     (Declaration("added", "variable", "db.rate", environments=("Prod",), schema="db"),),
     ("load",),
     (("Prod", "Prod"),),
     refactoring=Refactoring((Move("renamed", "group", "sql", "db"),), (CHANGE,), (), ("load",), False),
+    rollouts=(RolloutChange("changed", "Prod", "move", None, SUMMARY, (CHANGE,), covered=(CHANGE,), jobs=("load",)),),
 )
 ERROR, WARNING = Problem("conflict", "No.", file="a.yaml", line=1), Problem("still-open", "Note.", warning=True)
 REQUEST = ChangeRequest(1, "open", "Why", "ann", NOON, None, None, ("Prod",), 2)._replace(

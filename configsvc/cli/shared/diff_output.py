@@ -8,7 +8,8 @@ from rich.cells import cell_len
 from configsvc.cli.shared.output import print_lines, styled
 from configsvc.model.diff import ADDED, CHANGED, REMOVED, Diff
 from configsvc.review.diff.display import Marked
-from configsvc.review.diff.outline import SIGNS, Outline, Row, Section, outline, plain
+from configsvc.review.diff.outline import Outline, outline
+from configsvc.review.diff.rows import SIGNS, UNCHANGED, Row, Section, plain
 
 _WIDTH = 110
 _MAX_SUBJECT_WIDTH = 44
@@ -16,7 +17,7 @@ _MAX_VALUES_WIDTH = 60
 _MAX_JOBS = 40
 _MAX_ROWS_OF_FORMULA = 12
 _ROWS_KEPT = 4
-_COLOURS = {ADDED: "green", REMOVED: "red", CHANGED: "yellow"}
+_COLOURS = {ADDED: "green", REMOVED: "red", CHANGED: "yellow", UNCHANGED: None}
 _NOT_SET = Marked("(not set)")
 
 
@@ -29,10 +30,15 @@ def print_diff(diff: Diff, old_label: str, new_label: str, *, err: bool = False,
         if unfold:
             lines += ["", title, *_rows(section)]
         else:
-            lines += ["", f"{title}: --all shows them"] if section.folded else ["", title, *_rows(_examples(section))]
+            lines += ["", f"{title}: --all shows them"] if section.folded else ["", title, *section_lines(section)]
     if not diff.is_empty:
         lines += ["", styled(page.jobs_title, bold=True), *_jobs(page, unfold)]
     print_lines(lines, err=err)
+
+
+def section_lines(section: Section) -> Iterator[str]:
+    """Format the rows of a section, with only examples of a long list."""
+    return _rows(_examples(section))
 
 
 def wrap_names(names: Iterable[str]) -> list[str]:
@@ -93,6 +99,8 @@ def _rows(section: Section) -> Iterator[str]:
 
 
 def _sides(row: Row) -> list[tuple[Marked, str]]:
+    if row.kind == UNCHANGED and row.new:
+        return [(row.new, UNCHANGED)]
     if row.kind == CHANGED and (row.old or row.new):
         return [(row.old or _NOT_SET, REMOVED), (row.new or _NOT_SET, ADDED)]
     return [(value, kind) for value, kind in ((row.old, REMOVED), (row.new, ADDED)) if value]

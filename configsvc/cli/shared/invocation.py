@@ -68,11 +68,11 @@ def author() -> str:
     return authorship(os.environ, stores().workspace, "").author
 
 
-def new_run() -> "Run":
-    """Create a Run without overrides that starts now."""
+def new_run(start: datetime | None = None) -> "Run":
+    """Create a Run without overrides that starts now, or at the given time."""
     from configsvc.commands.shared.fill import Run
     from configsvc.providers.registry import Providers
 
     root = found.root if (found := stores().workspace) else directory()
     providers = Providers(own_environ(), root, click.get_current_context().meta["timeout"])
-    return Run(providers, datetime.now(UTC), read_state=stores().read_state)
+    return Run(providers, start or datetime.now(UTC), read_state=stores().read_state)

@@ -1,7 +1,8 @@
 """Compare two configurations by what runners would get, so that inherited and computed changes show."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from types import MappingProxyType
 
 from configsvc.documents.contents import differences
 from configsvc.documents.snapshot import Snapshot
@@ -10,6 +11,7 @@ from configsvc.model.definitions import MASK
 from configsvc.model.diff import CHANGED, Change, Declaration, Diff, RolloutChange
 from configsvc.model.problems import refuse_errors
 from configsvc.model.progress import Progress, silently
+from configsvc.model.rollouts import StagesBegun
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import plan_for
 from configsvc.review.diff.declarations import Pairs, declarations
@@ -18,6 +20,7 @@ from configsvc.review.diff.previews import previews
 from configsvc.review.diff.renamed_references import flag_renamed
 from configsvc.review.diff.rollouts import RolloutComparer, rollouts_of
 from configsvc.review.diff.sides import Side
+from configsvc.review.diff.staged_side import StagedSide
 from configsvc.review.diff.values import Comparison
 from configsvc.review.secret_history import with_combined_secrets
 
@@ -32,6 +35,7 @@ def compare(
     strict: bool = False,
     all_pairs: bool = False,
     rollouts: bool = True,
+    stages: Mapping[tuple[str, str], tuple[StagesBegun, StagesBegun]] = MappingProxyType({}),
     progress: Progress = silently,
 ) -> Diff:
     """Compare pairs of an old and a new environment. By default, every environment is compared with itself.
@@ -39,7 +43,8 @@ def compare(
     `job` keeps only what that job would see. `intermediates` adds the variables that are neither exported nor used in a
     rule. With `strict`, an invalid value on the new side raises Refusal instead of being shown as invalid.
     `all_pairs` lists every pair of a job and a customer, where by default a large number is reduced to examples.
-    Without `rollouts`, only the ordinary files are compared.
+    Without `rollouts`, the rollouts that differ are not listed. `stages` has the rollouts that are in force on both
+    sides of a pair, whose values then take the place of the ordinary ones. That needs whole Snapshots.
     `old` reuses what `new` has parsed. Pass a view of a Snapshot that other threads read, as `affected_by_edit` does.
     """
     names = old.environment_names | new.environment_names
@@ -53,9 +58,14 @@ def compare(
     formulas: dict[Declaration, dict[str, None]] = defaultdict(dict)
     jobs: set[str] = set()
     pair_count, is_reduced = 0, False
-    for before, after in progress([(a, b) for a, b in pairs if a != b or b in touched], "Comparing"):
-        later = Side(new, after, job)
-        sides = Side(old, before, job, later if only_customers and before == after else None), later
+    for before, after in progress(
+        [(a, b) for a, b in pairs if a != b or b in touched or (a, b) in stages], "Comparing"
+    ):
+        if begun := stages.get((before, after)):
+            sides = _staged(old, before, job, begun[0]), _staged(new, after, job, begun[1])
+        else:
+            later = Side(new, after, job)
+            sides = Side(old, before, job, later if only_customers and before == after else None), later
         if strict:
             refuse_errors(sides[1].invalid())
         comparison = Comparison(*sides, after, before != after, all_pairs)
@@ -79,10 +89,13 @@ def compare(
     changes.sort(key=lambda change: sort_key(change, two_environments=any(a != b for a, b in pairs)))
     staged = compare_rollouts(old, new, pairs, job, intermediates, strict) if rollouts else ()
     jobs.update(name for rollout in staged for name in rollout.jobs)
-    diff = Diff(
-        tuple(changes), tuple(declared), tuple(sorted(jobs)), tuple(pairs), _unchanged_values(new, pairs, changes)
-    )
+    unchanged = _unchanged_values(new, [pair for pair in pairs if pair not in stages], changes)
+    diff = Diff(tuple(changes), tuple(declared), tuple(sorted(jobs)), tuple(pairs), unchanged)
     return diff._replace(reduced_from=pair_count if is_reduced else 0, rollouts=staged)
+
+
+def _staged(snapshot: Snapshot, environment: str, job: str | None, begun: StagesBegun) -> Side:
+    return StagedSide(snapshot, environment, job, begun) if begun.counts else Side(snapshot, environment, job)
 
 
 def compare_rollouts(

@@ -8,7 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from configsvc.model.diff import Diff
 from configsvc.review.diff.display import format_value, visible
-from configsvc.review.diff.outline import SIGNS, Phrase, Row, context_phrase, outline, row
+from configsvc.review.diff.outline import outline
+from configsvc.review.diff.rollout_sections import without_finished
+from configsvc.review.diff.rows import SIGNS, Phrase, Row, context_phrase, row
 
 
 class _Line(NamedTuple):
@@ -21,7 +23,7 @@ class _Line(NamedTuple):
 
 
 def html(diff: Diff, old_label: str, new_label: str) -> str:
-    page, diff = outline(diff, old_label, new_label), diff.apart_from_moves
+    page, diff = outline(diff, old_label, new_label), without_finished(diff.apart_from_moves)
     names = sorted({new for _, new in diff.environments} | {change.environment for change in diff.changes})
     # With one pair of sides, the sections' own two columns are the grid.
     grid = _grid(diff, names) if len(names) > 1 and not page.between_environments else []

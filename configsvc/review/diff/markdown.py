@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from configsvc.model.diff import CHANGED, Diff
 from configsvc.review.diff.display import common_prefix_length
-from configsvc.review.diff.outline import SIGNS, Named, Outline, Phrase, Row, Section, outline
+from configsvc.review.diff.outline import Outline, outline
+from configsvc.review.diff.rows import SIGNS, Named, Phrase, Row, Section
 
 LIMIT = 65_000
 """The size limit in bytes. GitHub accepts 65,536 characters, which leaves space for a bot to add a line."""

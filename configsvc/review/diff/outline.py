@@ -1,64 +1,18 @@
-"""The content and order of a rendered Diff, shared by the text, Markdown and HTML formats.
-
-All text here is printable and on one line. Text from users appears only as a `Marked` value, as a `Named` part of a
-phrase, or as a row's subject. Each format must escape those.
-"""
+"""The content and order of a rendered Diff, shared by the text, Markdown and HTML formats."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import takewhile
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from configsvc.model.data import as_json
-from configsvc.model.definitions import MASK, Layer
 from configsvc.model.diff import ADDED, CHANGED, MERGED, MOVED, REMOVED, RENAMED, Change, Declaration, Diff, Move
-from configsvc.model.references import SEALED
 from configsvc.model.text import counted, listed
-from configsvc.review.diff.display import Marked, format_pair, format_value, marked_pair, visible
+from configsvc.review.diff.display import Marked, marked_pair, visible
+from configsvc.review.diff.rollout_sections import rollout_sections, rollouts_summary, without_finished
+from configsvc.review.diff.rows import MAX_NAMES_SHOWN, Named, Phrase, Row, Section, names_phrase, plain, row
 from configsvc.review.sealing import is_key_change, key_changes
 
-SIGNS = {ADDED: "+", REMOVED: "-", CHANGED: "~"}
-
-_OWNERS = {
-    Layer.JOB: ("job",),
-    Layer.INSTANCE: ("job", "instance"),
-    Layer.CUSTOMER: ("customer",),
-    Layer.CUSTOMER_JOB: ("job", "customer"),
-}
 _MEMBERS = ("job", "customer", "instance", "group", "environment")
-_MAX_NAMES_SHOWN = 6
-
-
-class Named(NamedTuple):
-    """A name that a user chose."""
-
-    text: str
-
-
-Phrase: TypeAlias = tuple[str | Named, ...]
-
-
-class Row(NamedTuple):
-    kind: str
-    subject: str
-    old: Marked | None
-    new: Marked | None
-    """`old` or `new` is None if that side has no value, which is not the same as null."""
-    notes: tuple[Phrase, ...] = ()
-    flag: str = ""
-    """The warning for a value that is read from somewhere else, or is sealed again."""
-    origin: str = ""
-    change: Change | None = None
-    """The change that the row shows, or None for a declaration."""
-
-
-class Section(NamedTuple):
-    title: Phrase
-    rows: list[Row]
-    heading: str = "Variable"
-    """The heading of the column of subjects."""
-    folded: bool = False
 
 
 class Outline(NamedTuple):
@@ -94,7 +48,7 @@ class Outline(NamedTuple):
 
 
 def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
-    labels, diff = (visible(old_label), visible(new_label)), diff.apart_from_moves
+    labels, diff = (visible(old_label), visible(new_label)), without_finished(diff.apart_from_moves)
     moves = diff.refactoring.moves if diff.refactoring else ()
     between = any(old != new for old, new in diff.environments)
     sections = list(_by_expectation(diff, *labels) if between else _by_environment(diff))
@@ -109,7 +63,7 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
     sections.append(Section(("Schemas, rules and loads",), schemas, "What"))
     for section in sections:
         section.rows.sort(key=lambda row: not row.flag)  # A format that truncates keeps the first rows.
-    sections = sorted((section for section in sections if section.rows), key=_section_order)
+    sections = sorted((section for section in [*rollout_sections(diff), *sections] if section.rows), key=_section_order)
     if keys := list(_key_rows(diff)):
         sections.insert(0, Section(("Keys that open sealed secrets",), keys, "What"))
     return Outline(
@@ -126,7 +80,7 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
 
 
 def _section_order(section: Section) -> tuple[bool, bool]:
-    return section.folded, not section.rows[0].flag
+    return section.folded, not any(row.flag for row in section.rows)
 
 
 def _key_rows(diff: Diff) -> Iterator[Row]:
@@ -141,38 +95,6 @@ def with_environments_first(environments: Iterable[str], diff: Diff) -> Diff:
     """Sort a diff so that changed references come first, and then the changes of these environments."""
     first = {name.casefold() for name in environments}
     return diff.with_changes(partial(sorted, key=lambda c: (not c.reference, c.environment.casefold() not in first)))
-
-
-def row(change: Change, diff: Diff) -> Row:
-    old: Marked | None
-    new: Marked | None
-    if change.kind == CHANGED:
-        old, new = format_pair(change.old, change.new)
-    else:
-        old = Marked(format_value(change.old)) if change.kind == REMOVED else None
-        new = Marked(format_value(change.new)) if change.kind == ADDED else None
-    notes = tuple(_notes(change, diff))
-    origin = visible(str(change.origin or ""))
-    return Row(change.kind, visible(change.variable), old, new, notes, _flag(change, diff), origin, change)
-
-
-def _flag(change: Change, diff: Diff) -> str:
-    if not change.reference or change.expected:
-        return ""
-    if not all(str(side).startswith(f"{SEALED.name}:") for side in (change.old, change.new)):
-        return "reference changed"
-    has_other_keys = any(item.name == change.environment for item in takewhile(is_key_change, diff.declarations))
-    return "sealed to other keys" if has_other_keys else "sealed again"
-
-
-def context_phrase(change: Change, parts: Iterable[str] = ("job", "instance", "customer")) -> Phrase:
-    """Describe a change's job, instance and customer."""
-    return _joined((f"{part} ", Named(visible(name))) for part in parts if (name := getattr(change, part)))
-
-
-def plain(phrase: Phrase) -> str:
-    """Return a phrase as plain text."""
-    return "".join(part.text if isinstance(part, Named) else part for part in phrase)
 
 
 def _by_expectation(diff: Diff, old_label: str, new_label: str) -> Iterator[Section]:
@@ -194,11 +116,11 @@ def _by_environment(diff: Diff) -> Iterator[Section]:
     yield from (Section((Named(visible(name)),), own) for name, own in rows.items())
     tidied = [row(change, diff) for change in diff.changes if _is_tidied(change, diff)]
     located = [
-        each._replace(notes=(("in ", *_names([each.change.environment])), *each.notes))
+        each._replace(notes=(("in ", *names_phrase([each.change.environment])), *each.notes))
         for each in tidied
         if each.change
     ]
-    yield Section(("Removed overrides that changed nothing",), located, folded=len(located) > _MAX_NAMES_SHOWN)
+    yield Section(("Removed overrides that changed nothing",), located, folded=len(located) > MAX_NAMES_SHOWN)
 
 
 def _is_tidied(change: Change, diff: Diff) -> bool:
@@ -211,7 +133,7 @@ def _moves(moves: Iterable[Move]) -> Iterator[Row]:
     for move in moves:
         sources[move._replace(old="")].append(move.old)
     for (kind, what, _, new), names in sources.items():
-        old = ", ".join(map(visible, names)) if what == "group" else plain(_names(names))
+        old = ", ".join(map(visible, names)) if what == "group" else plain(names_phrase(names))
         new = f"the schema's {new}" if what == "value" else visible(new)
         subject = f"{kind} {counted(len(names), what) if names[1:] else what}"
         yield Row(CHANGED, subject, Marked(old), Marked(new))
@@ -230,7 +152,7 @@ def summary(diff: Diff, between: bool) -> str:
     changes = key_changes(diff.apart_from_moves)
     counts = {ADDED: sum(len(one.added) for one in changes), REMOVED: sum(len(one.removed) for one in changes)}
     keys = ", ".join(f"{counted(count, 'key')} {kind}" for kind, count in counts.items() if count)
-    rest = _summary_without_keys(diff, between)
+    rest = rollouts_summary(diff.apart_from_moves) + _summary_without_keys(without_finished(diff), between)
     return f"seal_to changes: {keys}. {rest}" if keys else rest
 
 
@@ -248,7 +170,7 @@ def _summary_without_keys(diff: Diff, between: bool) -> str:
     done = ", ".join(filter(None, (done, counted(others, "other change") * bool(others))))
     same = f"{done}: no job gets anything different" if done else "No job gets anything different"
     if refactoring.inherited:
-        return f"{same}, unless another job runs it and passes {listed([*refactoring.inherited], _MAX_NAMES_SHOWN)}."
+        return f"{same}, unless another job runs it and passes {listed([*refactoring.inherited], MAX_NAMES_SHOWN)}."
     return f"{same}."
 
 
@@ -258,7 +180,7 @@ def _counts(diff: Diff, between: bool) -> str:
         counts = {"missing": kinds[ADDED] + kinds[REMOVED], "unexpected": kinds[CHANGED], "expected": kinds["expected"]}
     else:
         counts = {kind: kinds[kind] for kind in (CHANGED, ADDED, REMOVED)}
-    values = "No value differs" if between else "No value changes"
+    values = "No value differs" if between else f"No {'other ' * bool(diff.rollouts)}value changes"
     if diff.changes:
         listed = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
         values = f"{'Differences' if between else 'Values'}: {listed}"
@@ -288,43 +210,6 @@ def _tally(members: Iterable[Declaration]) -> str:
     return ", ".join(counted(counts[what], what) for what in _MEMBERS if counts[what])
 
 
-def _notes(change: Change, diff: Diff) -> Iterator[Phrase]:
-    origin = change.origin
-    context = context_phrase(change)
-    owner = context_phrase(change, _OWNERS.get(origin.layer, ())) if origin else ()
-    if context and context != owner:
-        yield ("for ", *context)
-    if change.more_customers:
-        yield (f"an example for {counted(change.more_customers, 'more customer')}",)
-    if change.replaces:
-        yield ("in place of ", Named(visible(change.replaces)))
-    if change.override_removed:
-        other = next((old for old, new in diff.environments if old != new == change.environment), None)
-        yield ("override only in ", Named(visible(other))) if other else ("override removed",)
-    if owner:
-        yield ("override of ", *owner)
-    own = change.environment
-    if change.kind == REMOVED:
-        own = next((old for old, new in diff.environments if new == own), own)
-    if change.via:
-        yield ("computed from ", *_names(change.via))
-    elif origin and origin.layer is Layer.DEFAULT:
-        if any(old != new for old, new in diff.environments):
-            yield ("the default in ", Named(visible(own)))
-        else:
-            yield (f"the {'old' if change.kind == REMOVED else 'new'} value is the default",)
-    if change.same_value:
-        yield ("the value is unchanged",)
-    elif change.kind == CHANGED and change.old == change.new == MASK:
-        yield ("differs, and is masked on both sides",)
-    elif change.kind == CHANGED and as_json(change.old) == as_json(change.new):
-        yield ("looks the same, but has a different type or source",)
-    if origin and origin.environment and origin.environment != own:
-        yield ("inherited from ", Named(visible(origin.environment)))
-    if not change.exported:
-        yield ("not exported",)
-
-
 def _declaration(declaration: Declaration, diff: Diff) -> Row:
     kind, what, name, option, old, new, environments = declaration[:7]
     subject = f"{what} of {name}" if what in ("rule", "use", "load", "formula") else f"{what} {name}"
@@ -337,14 +222,5 @@ def _declaration(declaration: Declaration, diff: Diff) -> Row:
     if len(pairs := diff.environments) == 1 and pairs[0][0] != pairs[0][1] and kind != CHANGED:
         notes = (("only in ", Named(visible(pairs[0][kind == ADDED]))),)
     elif 0 < len(environments) < len(pairs) and name not in environments:
-        notes = (("in ", *_names(environments)),)
+        notes = (("in ", *names_phrase(environments)),)
     return Row(kind, visible(f"{subject}: {option}" if option else subject), before, after, notes)
-
-
-def _names(names: Sequence[str]) -> Phrase:
-    listed = _joined((Named(visible(name)),) for name in names[:_MAX_NAMES_SHOWN])
-    return (*listed, f" and {len(names) - _MAX_NAMES_SHOWN:,} more") if len(names) > _MAX_NAMES_SHOWN else listed
-
-
-def _joined(phrases: Iterable[Phrase]) -> Phrase:
-    return tuple(part for phrase in phrases for part in (", ", *phrase))[1:]

@@ -20,8 +20,9 @@ from configsvc.model.diff import (
     REMOVED,
     Change,
     RolloutChange,
-    RolloutVersion,
+    RolloutSummary,
     StageEffect,
+    change_key,
 )
 from configsvc.model.problems import refuse_errors
 from configsvc.model.rollouts import RolloutStage
@@ -67,7 +68,13 @@ class RolloutSides(NamedTuple):
         covered = [change for change in ordinary if not change.same_value and not lasting.differs(change)]
         same = {_outcome(change) for change in ordinary}
         changes = [c for c in rows(lasting, self.old, self.new) if _outcome(c) not in same] if self.old else []
-        found = RolloutChange(self.kind, self.environment, self.name, changes=tuple(changes), covered=tuple(covered))
+        found = RolloutChange(
+            self.kind,
+            self.environment,
+            self.name,
+            changes=tuple(changes),
+            covered=tuple(sorted(covered, key=change_key)),
+        )
         if self.kind == AFFECTED:
             assert self.new
             jobs = {name for stage in self.new.schedule.stages for name in _jobs(stage, lasting)}
@@ -190,11 +197,11 @@ def _content(rollout: Rollout | None) -> str:
     return ascii((rollout.description, tuple(rollout.place), stages, until, values, errors))
 
 
-def _version(rollout: Rollout, effect: Comparison) -> RolloutVersion:
+def _version(rollout: Rollout, effect: Comparison) -> RolloutSummary:
     stages = (StageEffect(*stage, tuple(sorted(_jobs(stage, effect)))) for stage in rollout.schedule.stages)
     _, _, job, instance, customer = rollout.place
     variables = tuple(sorted(rollout.settings.definitions))
-    return RolloutVersion(rollout.description, job, instance, customer, variables, (*stages,), rollout.schedule.until)
+    return RolloutSummary(rollout.description, job, instance, customer, variables, (*stages,), rollout.schedule.until)
 
 
 def _jobs(stage: RolloutStage, compared: Comparison) -> set[str]:

@@ -87,6 +87,10 @@ class Side:
         plan = plan or self._variations.plan(Selection(self._environment, who.job, who.instance))
         return (self._variations.paired(plan, who.customer) if who.customer in self.customers else plan).entries
 
+    def staged_pairs(self) -> list[Who]:
+        """Return the pairs of a job and a customer that may have values of their own because of a rollout's stages."""
+        return []
+
     def has(self, who: Who) -> bool:
         """Return whether a runner can request this context."""
         if who not in self._present:

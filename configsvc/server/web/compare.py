@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from configsvc.model.diff import Change
+from configsvc.review.diff.rollout_timing import stage_reader
 from configsvc.server.web import paged_diffs
 from configsvc.server.web.rendering import page
 from configsvc.server.web.sessions import Session, SessionFor
@@ -50,7 +51,14 @@ def _comparison_context(
     return {
         "old": old,
         "new": new,
-        "shown": paged_diffs.compared(request, before, after, ((old, new),) if old else None, labels),
+        "shown": paged_diffs.compared(
+            request,
+            before,
+            after,
+            ((old, new),) if old else None,
+            labels,
+            stage_reader(session.project.rollouts.progress),
+        ),
         "promotable": bool(new) and after.number == head.number and may(session.caller, EDIT),
         "group": (group := request.query_params.get("group", "").strip()),
         "groups": matching_groups(group, before, after),

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Request, Response
 
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.revisions import Revision, RevisionSummary
+from configsvc.review.diff.rollout_timing import stage_reader
 from configsvc.server.web import paged_diffs
 from configsvc.server.web.paging import newest
 from configsvc.server.web.rendering import page
@@ -75,7 +76,8 @@ def revision(request: Request, session: SessionFor, at: str) -> Response:
     new = store.open_revision(found.number)
     old = store.open_revision(found.number - 1)
     with attempt(request) as result:
-        result.context["shown"] = paged_diffs.compared(request, old, new, None, ("Before", "After"))
+        stages = stage_reader(store.rollouts.progress, found.time)
+        result.context["shown"] = paged_diffs.compared(request, old, new, None, ("Before", "After"), stages)
     return page(
         request,
         "revision.html",

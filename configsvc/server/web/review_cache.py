@@ -48,6 +48,8 @@ def cached_review(session: Session, request_key: Hashable, review: Callable[[], 
             known: _ResultT = _CACHE[key]
             return known
     found = review()
+    if isinstance(found, ChangeRequest | Published) and found.diff.rollouts:
+        return found  # What it says of their stages depends on the time.
     with _LOCK:
         _CACHE[key] = found
     return found

@@ -228,13 +228,14 @@ def _changes_only_this_value(diff: Diff, entry: ValueEntry) -> bool:
     key, where = entry.variable.key, entry.where
     changed = {(c.variable, c.environment, c.job, c.instance, c.customer) for c in diff.changes}
     declared = {(item.what, item.name, name) for item in diff.declarations for name in item.environments}
-    return changed <= {(key, *where[:4])} and declared <= {("formula", key, where.environment)}
+    return not diff.rollouts and changed <= {(key, *where[:4])} and declared <= {("formula", key, where.environment)}
 
 
 def _fingerprint(line: str | None, preview: Published) -> str:
     """Return a digest of a preview without line numbers, so that an edit elsewhere in a file does not outdate it."""
     changes = [change._replace(origin=None) for change in preview.diff.changes]
     warnings = [problem._replace(line=None) for problem in preview.warnings]
+    changes += [change._replace(origin=None) for rollout in preview.diff.rollouts for change in rollout.changes]
     return fingerprint(line, changes, preview.diff.declarations, preview.diff.jobs, warnings, preview.protected)
 
 

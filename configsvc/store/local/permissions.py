@@ -78,11 +78,14 @@ def require_effect(caller: Caller, diff: Diff) -> None:
 
 def affected_scope(diff: Diff) -> Grant:
     """Return the environments, jobs and customers that a change affects. An empty name means all of them."""
-    # A rollout needs the scope that setting its values needs, whomever its stages name.
+    # A rollout needs the scope that setting its values needs, and that of all whom its stages name.
     versions = [version for rollout in diff.rollouts for version in (rollout.old, rollout.new) if version]
     owners = [(each.job, each.customer) for each in diff.all_changes] + [(v.job, v.customer) for v in versions]
     jobs = {*diff.jobs, *(job or "" for job, _ in owners)}
     customers = {customer or "" for _, customer in owners}
+    for stage in (stage for version in versions for stage in version.stages):
+        jobs.update(stage.jobs)
+        customers.update(stage.customers)
     for item in diff.declarations:
         jobs.add(item.name.partition("/")[0] if item.what == "instance" else item.schema.partition("jobs/")[2])
         customers.add(item.name if item.what == "customer" else "")

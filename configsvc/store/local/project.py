@@ -63,13 +63,13 @@ class Project:
         self._caller = caller
         self._clock = clock = clock or database.transactions.now
         requests, access = database.requests(name), database.access(name)
-        self._publisher = Publisher(self._history, requests, access, caller, clock, progress, group_grant)
-        self.changes = Changes(self._history, requests, access, caller, clock, progress, group_grant)
+        self.rollouts = ProjectRollouts(database, name, caller, clock, files)
+        checker = self._history, requests, access, caller, clock, progress, group_grant, self.rollouts.progress
+        self._publisher, self.changes = Publisher(*checker), Changes(*checker)
         self.webhooks = ProjectWebhooks(database.webhooks(name), caller, clock)
         self.renames = ProjectRenames(database, name, caller, clock)
         self.state = ProjectJobState(database, name, caller, clock)
         self.runs = ProjectRuns(database.runs(name), self._history, caller, clock)
-        self.rollouts = ProjectRollouts(database, name, caller, clock, files)
         people = People(database.transactions, name)
         self.admin = Administration(
             access, people, database.audit(name), caller, clock, self._head_snapshot, self._history

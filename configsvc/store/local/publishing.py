@@ -1,6 +1,6 @@
 """Publish changed documents as a revision, or open a change request if they affect a protected environment."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -21,13 +21,15 @@ from configsvc.model.change_requests import (
     Protection,
 )
 from configsvc.model.data import Data
-from configsvc.model.diff import Diff
+from configsvc.model.diff import AFFECTED, Diff, RolloutChange
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.progress import Progress
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision, nothing_published
+from configsvc.model.rollout_progress import EnvironmentProgress
 from configsvc.review.diff.compare import compare
 from configsvc.review.diff.effect import affected_environments
 from configsvc.review.diff.refactoring.summary import with_refactoring
+from configsvc.review.diff.rollout_timing import stage_reader, timing_warnings, with_timing
 from configsvc.review.scope.affected import affected_by_edit
 from configsvc.review.sealing import key_changes
 from configsvc.review.secret_history import dropped_secrets
@@ -70,6 +72,7 @@ class ChangeChecker:
         clock: Callable[[], datetime],
         progress: Progress,
         group_grant: GroupGrant | None,
+        rollout_progress: Callable[[str], EnvironmentProgress],
     ) -> None:
         self._history = history
         self._requests = requests
@@ -78,6 +81,7 @@ class ChangeChecker:
         self._clock = clock
         self._progress = progress
         self._group_grant = group_grant
+        self._rollout_progress = rollout_progress
 
     def _approvals(self, reader: Reader) -> Approvals:
         return Approvals(reader, self._clock(), self._group_grant)
@@ -93,11 +97,18 @@ class ChangeChecker:
         cut_off = stranded_runner_warnings(checked, self._access, self._clock())
         return checked._replace(warnings=(*cut_off, *unallowed_key_warnings(checked, self._access), *checked.warnings))
 
-    def _with_state_warnings(self, checked: CheckedChange, head: int, is_rollback: bool) -> CheckedChange:
-        """Add warnings of the state that a change to the head strands. Refuse if it is unclear where state belongs."""
+    def _on_head(self, checked: CheckedChange, head: int, is_rollback: bool) -> CheckedChange:
+        """Add what depends on the present: how far rollouts have come, and the state that a change to the head strands.
+
+        Refuse if it is unclear where state belongs.
+        """
         with self._requests.reading() as reader:
             stranded = StateMoves(reader, checked, is_rollback).warnings(head, self._caller.grant)
-        return checked._replace(warnings=(*stranded, *checked.warnings))
+        grant, read = self._caller.grant, stage_reader(self._rollout_progress)
+        checked = checked._replace(diff=with_timing(checked.diff, checked.old, checked.new, read, grant.covers))
+        visible = visibility.without_hidden_rollouts(grant, checked.diff, checked.old, checked.new)
+        due = (problem for problem in timing_warnings(visible) if grant.covers(problem.environment or ""))
+        return checked._replace(warnings=(*due, *stranded, *checked.warnings))
 
     def _with_rejection_warnings(self, checked: CheckedChange, changes: Edits, pusher: str) -> CheckedChange:
         """Add a warning for each of the pusher's rejected requests that this change repeats."""
@@ -122,7 +133,7 @@ class Publisher(ChangeChecker):
             raise Refusal(nothing_published())
         if not changes:
             return Published(head, False, Diff())
-        checked = self._with_state_warnings(self._check(before, changes, bool(back_to)), parent, bool(back_to))
+        checked = self._on_head(self._check(before, changes, bool(back_to)), parent, bool(back_to))
         with self._requests.reading() as reader:
             applicable = applicable_protections(reader.protections(), checked.diff)
             earlier = reader.open_by(self._caller.name) if self._caller.name else []
@@ -147,7 +158,7 @@ class Publisher(ChangeChecker):
                 self._history.add_source(source, head.number)
             with self._requests.reading() as reader:
                 return Published(head, False, Diff(), _still_open_warnings(reader.open_by(by.author)))
-        checked = self._with_state_warnings(self._check(before, changes, bool(back_to)), parent, bool(back_to))
+        checked = self._on_head(self._check(before, changes, bool(back_to)), parent, bool(back_to))
         with self._requests.reading() as reader:
             protections, earlier = reader.protections(), reader.open_by(by.author)
         applicable = applicable_protections(protections, checked.diff)
@@ -250,15 +261,27 @@ def commit(
     if revision is None:
         raise _head_moved()
     entry = entry._replace(revision=revision.number)
-    audit_in(transaction, {item.environment for item in touched}, entry)
+    audit_in(transaction, {item.environment for item in touched}, entry, checked.diff.rollouts)
     transaction.audit(StateMoves(transaction, checked, entry.action == "rollback").apply(entry))
     record_versions(transaction.rollouts, checked.old, checked.new, changes, entry.time)
     return revision
 
 
-def audit_in(transaction: WriteTransaction, environments: Iterable[str], entry: AuditEntry) -> None:
-    """Add an audit entry for each environment, or a single one if there are none."""
-    transaction.audit([entry._replace(environment=name) for name in environments] or [entry])
+def audit_in(
+    transaction: WriteTransaction,
+    environments: Iterable[str],
+    entry: AuditEntry,
+    rollouts: Sequence[RolloutChange] = (),
+) -> None:
+    """Add an audit entry for each environment, with its edited rollouts, or a single one if there are none."""
+
+    def entry_in(environment: str) -> AuditEntry:
+        own: dict[str, Data] = {r.name: r.kind for r in rollouts if r.environment == environment and r.kind != AFFECTED}
+        return entry._replace(
+            environment=environment, detail={**entry.detail, "rollouts": own} if own else entry.detail
+        )
+
+    transaction.audit([*map(entry_in, environments)] or [entry])
 
 
 def _save_request(
@@ -298,7 +321,8 @@ def _save_request(
     detail: dict[str, Data] = {"request": id}
     if result.replaced:
         detail["replaces"] = list(result.replaced)
-    audit_in(transaction, request.environments, AuditEntry(request.created, request.author, "request", detail=detail))
+    entry = AuditEntry(request.created, request.author, "request", detail=detail)
+    audit_in(transaction, request.environments, entry, result.diff.rollouts)
     return result._replace(request=request._replace(id=id))
 
 

@@ -1,7 +1,8 @@
 """The order and wording of a diff's summary and notes."""
 
 from configsvc.review.diff.compare import compare
-from configsvc.review.diff.outline import outline, plain
+from configsvc.review.diff.outline import outline
+from configsvc.review.diff.rows import plain
 from tests.support.workspaces import snapshot
 
 FILES = {

@@ -3,7 +3,7 @@ import pytest
 from configsvc.model.problems import Refusal
 from configsvc.review.diff import pairs
 from configsvc.review.diff.compare import compare
-from configsvc.review.diff.outline import plain, row
+from configsvc.review.diff.rows import plain, row
 from tests.support.estates import job_and_customer_files
 from tests.support.workspaces import snapshot
 

@@ -2,11 +2,9 @@ import pytest
 
 from configsvc.model.access import Grant
 from configsvc.model.definitions import MASK
-from configsvc.model.diff import Diff
 from configsvc.review.diff.compare import compare
 from configsvc.review.diff.effect import affected_environments, effect_digest
 from configsvc.review.scope.affected import affected_by_edit
-from configsvc.store import wire
 from configsvc.store.local.change_check import touched_by
 from configsvc.store.local.permissions import affected_scope, covers
 from tests.support.workspaces import snapshot
@@ -52,7 +50,6 @@ def test_an_added_rollout_has_its_values_and_the_jobs_of_each_stage():
     assert (rollout.kind, diff.changes, diff.jobs) == ("added", (), ("load", "report"))
     assert values(rollout.values) == [("db.host", "old", "new"), ("db.url", "db://old", "db://new")]
     assert [stage.jobs_affected for stage in rollout.new.stages] == [("load",), ("load", "report")]
-    assert wire.from_json(Diff, wire.to_json(diff._replace(rollouts=()))).rollouts == ()
 
 
 @pytest.mark.parametrize(
@@ -86,6 +83,7 @@ def test_comments_and_the_spelling_of_a_time_are_no_change():
         pytest.param("", Grant((), (), (), ("acme",)), False, id="customer-for-a-shared-value"),
         pytest.param("job: load\n", Grant((), ("Prod",), ("load",)), True, id="own-job"),
         pytest.param("customer: acme\n", Grant((), ("Prod",), (), ("acme",)), True, id="own-customer"),
+        pytest.param("job: load\n", Grant((), (), ("load",), ("globex",)), False, id="other-customer"),
     ],
 )
 @pytest.mark.parametrize("value", ["new", "old"])

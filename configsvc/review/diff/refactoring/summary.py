@@ -13,6 +13,7 @@ from configsvc.model.diff import Change, Declaration, Diff, Refactoring
 from configsvc.review.diff.compare import applies_to_job, sort_key
 from configsvc.review.diff.refactoring.declarations import RemainingDeclarations
 from configsvc.review.diff.refactoring.moves import Moves
+from configsvc.review.diff.refactoring.rollouts import is_only_renamed
 from configsvc.review.diff.refactoring.values import RemainingValues
 from configsvc.review.equivalence import document_errors
 from configsvc.review.inheritance import changed_keys
@@ -60,6 +61,9 @@ def with_refactoring(old: Snapshot, new: Snapshot, diff: Diff, job: str | None =
     if has_all and not any(d.who.customer and not d.key for own in found.values() for d in own):
         affected &= jobs  # The proof does not say which jobs an added or removed environment or customer affects.
     is_proved = has_all and not any(found.values()) and not any(_is_partial(side) for side in (old, new))
+    if differing := [rollout for rollout in diff.rollouts if not is_only_renamed(rollout, moves)]:
+        is_proved = False
+        affected.update(renamed.get(name, name) for rollout in differing for name in rollout.jobs)
     inherited = {key for proof in moves.proofs.values() for each in proof.inherited for key in changed_keys(each)}
     refactoring = Refactoring(
         tuple(listed_moves),

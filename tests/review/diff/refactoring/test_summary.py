@@ -10,9 +10,10 @@ from configsvc.model.problems import Refusal
 from configsvc.review.diff.compare import compare
 from configsvc.review.diff.html import html
 from configsvc.review.diff.markdown import markdown
-from configsvc.review.diff.outline import outline, plain
+from configsvc.review.diff.outline import outline
 from configsvc.review.diff.refactoring import moves
 from configsvc.review.diff.refactoring.summary import with_refactoring
+from configsvc.review.diff.rows import plain
 from configsvc.review.renames import find_renames
 from configsvc.review.scope.affected import affected_by_edit
 from configsvc.store import wire
