@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from configsvc.cli.shared.editing import check_one_file, reporting_refusal
+from configsvc.cli.shared.editing import check_one_file, reporting_refusal, values_argument
 from configsvc.cli.shared.invocation import stores, workspace
-from configsvc.cli.shared.options import Duration, completer_for, format_option, name_option, parse_pairs, store_options
+from configsvc.cli.shared.options import Duration, combine, completer_for, format_option, name_option, store_options
 from configsvc.cli.shared.output import local_time, print_json, print_problems, say
 from configsvc.cli.shared.rollout_output import audience, print_rollouts, rollout_record
 from configsvc.cli.shared.selection import target_options
@@ -22,9 +22,10 @@ from configsvc.model.rollouts import RolloutStage, Schedule
 from configsvc.model.text import listed
 from configsvc.resolve.plan import Selection
 
-_name_argument = click.argument("name", shell_complete=completer_for("rollouts"))
-_environment_option = name_option(
-    "--env", "environment", "The environment. The default is CTX_ENV.", envvar="CTX_ENV", required=True
+_existing_rollout = combine(
+    click.argument("name", shell_complete=completer_for("rollouts")),
+    store_options,
+    name_option("--env", "environment", "The environment. The default is CTX_ENV.", envvar="CTX_ENV", required=True),
 )
 
 
@@ -63,14 +64,7 @@ def rollout() -> None:
 
 @rollout.command()
 @click.argument("name")
-@click.argument(
-    "values",
-    metavar="GROUP.NAME=VALUE...",
-    nargs=-1,
-    required=True,
-    callback=parse_pairs,
-    shell_complete=completer_for("variables"),
-)
+@values_argument
 @target_options
 @click.option("--from", "start", type=_ZonedTime(), default="now", help="When it begins. The default is now.")
 @click.option("--until", type=_ZonedTime(), help="When the old values come back.")
@@ -157,9 +151,7 @@ def list_command(environment: str | None, output: str) -> None:
 
 
 @rollout.command()
-@_name_argument
-@store_options
-@_environment_option
+@_existing_rollout
 def finish(name: str, environment: str) -> None:
     """Move the values of a rollout that has reached everyone into the ordinary files, and delete it.
 
@@ -181,9 +173,7 @@ def finish(name: str, environment: str) -> None:
 
 
 @rollout.command()
-@_name_argument
-@store_options
-@_environment_option
+@_existing_rollout
 def cancel(name: str, environment: str) -> None:
     """Delete a rollout. Those who have it go back to the old values as soon as that is published.
 

@@ -2,23 +2,15 @@
 
 import click
 
-from configsvc.cli.shared.editing import check_one_file, run_edit
+from configsvc.cli.shared.editing import check_one_file, run_edit, values_argument
 from configsvc.cli.shared.invocation import workspace
-from configsvc.cli.shared.options import completer_for, parse_pairs
 from configsvc.cli.shared.selection import several_targets_options
 from configsvc.commands.set import set_values
 from configsvc.resolve.plan import Selection
 
 
 @click.command("set")
-@click.argument(
-    "values",
-    metavar="GROUP.NAME=VALUE...",
-    nargs=-1,
-    required=True,
-    callback=parse_pairs,
-    shell_complete=completer_for("variables"),
-)
+@values_argument
 @several_targets_options
 @click.option("--new", is_flag=True, help="Add the customer or instance even if its name looks like a typo.")
 def set_command(values: list[tuple[str, str]], selections: list[Selection], new: bool) -> None:

@@ -1,14 +1,24 @@
-"""Helpers for the commands that edit files: `set`, `unset`, `env` and `promote`."""
+"""Helpers for the commands that edit files: `set`, `unset`, `rollout`, `env` and `promote`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import click
 
+from configsvc.cli.shared.options import completer_for, parse_pairs
 from configsvc.cli.shared.output import print_problems, say
 from configsvc.commands.shared.save import Saved
 from configsvc.model.problems import Refusal
 from configsvc.resolve.plan import Selection
+
+values_argument = click.argument(
+    "values",
+    metavar="GROUP.NAME=VALUE...",
+    nargs=-1,
+    required=True,
+    callback=parse_pairs,
+    shell_complete=completer_for("variables"),
+)
 
 
 @contextmanager

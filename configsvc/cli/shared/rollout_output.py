@@ -70,9 +70,8 @@ def _next_steps(status: RolloutStatus) -> Iterator[str]:
 def rollout_record(status: RolloutStatus) -> Data:
     rollout, pause, following = status.rollout, status.pause, status.next_stage
     stages: list[Data] = [
-        {"from": _time(stage.start), "jobs": [*stage.jobs], "customers": [*stage.customers]}
-        | {"after_successes": stage.after_successes}
-        for stage in rollout.schedule.stages
+        {"from": _time(start), "jobs": [*jobs], "customers": [*customers], "after_successes": successes}
+        for start, jobs, customers, successes in rollout.schedule.stages
     ]
     return {
         "name": rollout.name,
