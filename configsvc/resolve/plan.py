@@ -80,10 +80,12 @@ class Plan(NamedTuple):
     """The version of each state variable that has been looked up, by key. It is 0 if nothing was ever stored."""
     stages: "StagesBegun | None" = None
     """The stages that it was planned with. None if its environment has no rollouts."""
+    scoped_stages: bool = False
+    """Whether a server left the rollouts outside its token's scope out of `stages`."""
     expires: datetime | None = None
     """When the first of the rollouts whose values it has ends."""
     time: datetime | None = None
-    """The time that decided the stages, by the store's clock. These three fields are not in the plan's JSON."""
+    """The time that decided the stages, by the store's clock. These four fields are not in the plan's JSON."""
 
     @property
     def needs_state(self) -> bool:

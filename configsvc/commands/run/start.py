@@ -196,6 +196,7 @@ class Starter:
             logins=self._logins(),
             delivered={},
             stages=resolved.plan.stages,
+            scoped_stages=resolved.plan.scoped_stages,
         )
 
     def _given_at(self, value: Value, passed: Mapping[str, int], now: int) -> int:

@@ -146,6 +146,7 @@ def usage_error(*messages: str) -> Refusal:
 
 def _as_child(arguments: Arguments, directory_given: bool) -> Arguments:
     """Take over the parent run's settings, or raise Refusal if the arguments contradict them."""
+    from configsvc.model.credentials import STORE_LOGIN
     from configsvc.runner.tree.environ import other_store, restore_credentials
     from configsvc.runner.tree.record import require_current
 
@@ -165,6 +166,9 @@ def _as_child(arguments: Arguments, directory_given: bool) -> Arguments:
             parent.customer and selection.customer not in (None, parent.customer)
         ),
         "has its own start time, but this command asks for another": arguments.when,
+        "knows only the rollouts within its token's scope, and this command uses another token": (
+            parent.scoped_stages and any(environ.get(name, "") != parent.logins.get(name, "") for name in STORE_LOGIN)
+        ),
         "uses a different workspace": directory_given and _is_other_workspace(arguments.directory, parent),
         f"uses a different store from the one in {store}": store,
     }

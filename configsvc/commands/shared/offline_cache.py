@@ -144,7 +144,7 @@ def _serialise(key: CacheKey, entry: CacheEntry) -> bytes:
     plan = plan_to_json(entry.plan)
     record: list[object] = [key.name, key.at, entry.time.isoformat(), plan, served, readings, times]
     if key.stages or entry.plan.stages:  # An older ctx cannot read a longer record, and so cannot ignore its expiry.
-        record += [key.stages, entry.plan.stages, entry.plan.expires, entry.plan.time]
+        record += [key.stages, entry.plan.stages, entry.plan.expires, entry.plan.time, entry.plan.scoped_stages]
     return json.dumps(record, default=datetime.isoformat).encode()
 
 
@@ -155,8 +155,9 @@ def _deserialise(selection: Selection, content: bytes) -> tuple[CacheKey, CacheE
         from configsvc.model.rollouts import stages_from_json
 
         asked, stages = map(stages_from_json, rollouts[:2])
-        expires, decided = (text and datetime.fromisoformat(text) for text in rollouts[2:])
-        key, plan = key._replace(stages=asked), plan._replace(stages=stages, expires=expires, time=decided)
+        expires, decided = (text and datetime.fromisoformat(text) for text in rollouts[2:4])
+        key = key._replace(stages=asked)
+        plan = plan._replace(stages=stages, expires=expires, time=decided, scoped_stages=rollouts[4])
     timed = zip(readings_from_json(readings).items(), map(datetime.fromisoformat, times), strict=True)
     return key, CacheEntry(
         datetime.fromisoformat(time),

@@ -80,6 +80,8 @@ class RunRecord(NamedTuple):
     """The texts that its record and its descendants' leave out, each with the reason."""
     stages: StagesBegun | None = None
     """The stages of the rollouts that its descendants get. None if the environment has no rollouts."""
+    scoped_stages: bool = False
+    """Whether they list only the rollouts within the scope of its token."""
 
     @classmethod
     def without_job(cls, folder: Path, tree: Tree) -> "RunRecord":

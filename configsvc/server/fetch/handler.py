@@ -104,6 +104,8 @@ class FetchHandler:
         headers = [(b"ctx-expires", answer.expires)] if answer.expires else []
         if answer.in_force and not fetch.request.response_format:
             headers.append((b"ctx-stages", answer.in_force.stages.text_for(fetch.caller.grant)))
+            if fetch.caller.grant.jobs or fetch.caller.grant.customers:
+                headers.append((b"ctx-stages-scoped", b"true"))
             if answer.expires:
                 headers.append((b"ctx-time", self._response_cache.clock().isoformat().encode()))
         return headers

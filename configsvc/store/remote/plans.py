@@ -86,7 +86,7 @@ class RemotePlanner:
     def _with_stages(self, plan: Plan, reply: Reply) -> Plan:
         """Add what the headers say of rollouts. They are not in the body, since its ETag must not depend on them."""
         if (text := reply.headers.get("ctx-stages")) is None:
-            return plan._replace(stages=None, expires=None, time=None)
+            return plan._replace(stages=None, scoped_stages=False, expires=None, time=None)
         from configsvc.model.rollouts import StagesBegun, stages_from_text
 
         try:
@@ -94,7 +94,8 @@ class RemotePlanner:
             expires, time = (_time(reply.headers.get(name)) for name in ("ctx-expires", "ctx-time"))
         except ValueError:
             raise unreadable() from None
-        return plan._replace(stages=stages.for_job(plan.selection.job), expires=expires, time=time)
+        stages, is_scoped = stages.for_job(plan.selection.job), "ctx-stages-scoped" in reply.headers
+        return plan._replace(stages=stages, scoped_stages=is_scoped, expires=expires, time=time)
 
     @property
     def prefetched(self) -> Collection[Reference]:
