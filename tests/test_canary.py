@@ -110,6 +110,8 @@ def test_a_secret_appears_only_where_it_is_asked_for(store, request, tmp_path, f
             "environments/Prod/pin.yaml": f"pin: {{{reference}}}",
         }
     )
+    rollout = f"set: {{db.password: {{{reference}}}}}\nstages: [{{from: 2020-01-01T00:00Z}}]"
+    folder.write({"environments/Prod/rollouts/move.yaml": rollout})
     (served := tmp_path / "served").mkdir()
     elsewhere = {}
 
@@ -150,6 +152,8 @@ def test_a_secret_appears_only_where_it_is_asked_for(store, request, tmp_path, f
         assert refusal(invalid)[0] == 422
         audited(project, "failed", 1)
         assert pattern.partition(":")[0] in run(project.environ, 0, "audit", "--action=fetch")
+        assert "move" in run(project.environ, 0, "rollout", "list", "--env=Prod")
+        assert "rollout move" in run(project.environ | reader, 0, "secret", "list", "--env=Prod")
         run(project.environ, 0, "backup", tmp_path / "backup")
         elsewhere |= (shown := pages(project))
         elsewhere |= {"refusal": invalid.text, "metrics": project.request("GET", "/metrics").text}

@@ -5,7 +5,7 @@ import re
 from configsvc.commands.shared.save import Saved, save
 from configsvc.commands.shared.stores import Stores
 from configsvc.documents.contents import walk
-from configsvc.documents.layout import check_name
+from configsvc.documents.layout import check_name, is_rollout
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.yaml import writer as yaml_text
 from configsvc.documents.yaml.positions import Keys
@@ -75,7 +75,7 @@ def _subject(path: str, keys: Keys) -> str:
         return "A rule"
     if path.startswith("schemas/") and keys[0] == "fallback":
         return f"The fallback for {keys[2]}"
-    return f"The default of {keys[1]}" if path.startswith("schemas/") else f"The value of {keys[0]}"
+    return f"The default of {keys[1]}" if path.startswith("schemas/") else f"The value of {keys[-2]}"
 
 
 def _holds_a_name(path: str, keys: Keys) -> bool:
@@ -96,6 +96,8 @@ def _holds_an_expression(path: str, keys: Keys) -> bool:
 def _holds_a_value(path: str, keys: Keys, kind: str) -> bool:
     if path.startswith("schemas/") and keys[:1] == ("fallback",):
         return keys[3:] == (kind,)
+    if is_rollout(path):
+        return keys[:1] == ("set",) and keys[2:] == (kind,)
     return keys[2:] == ("default", kind) if path.startswith("schemas/") else keys[1:] == (kind,)
 
 

@@ -76,8 +76,8 @@ def test_customers_are_named_where_they_differ():
     more = {f"Dev/customers/{name}": f"db.password: {{vault: secret/own/{name}#p}}" for name in "ab"}
     own, shared = found("vault:secret/own", more), found("vault:secret/dev", more)
 
-    assert {runner[4:] for runner in own.runners} == {(("a", "b"), ())}
-    assert {runner[4:] for runner in shared.runners} == {((), ("a", "b"))}
+    assert {runner[4:6] for runner in own.runners} == {(("a", "b"), ())}
+    assert {runner[4:6] for runner in shared.runners} == {((), ("a", "b"))}
     assert [(dependent.customer, dependent.via) for dependent in own.variables] == [
         ("a", ("vault:secret/own/a#p",)),
         ("b", ("vault:secret/own/b#p",)),

@@ -43,9 +43,9 @@ class OtherUses:
                     if not is_covered(place, key, stem):
                         self._add(reference, files.path(stem), files.had(place.stem, key))
         for _, settings, _ in rollout_values(before, *before.environment_names.values()):
-            for source, origin, _ in settings.definitions.values():
-                for reference in references(source):
-                    self._add(reference, origin.file or "", is_imported=False)
+            for definition in settings.definitions.values():
+                for reference in references(definition.source):
+                    self._add(reference, definition.origin.file or "", is_imported=False)
         for schema in before.groups() + before.jobs():
             for key, definition in before.defaults(schema).definitions.items():
                 stem, name = f"schemas/{schema.label}", key.partition(".")[2]

@@ -47,8 +47,8 @@ class Index:
                 self.values[Declared.of(key, place.job)].add(place, written.get(key), fallback.get(key))
         for place, settings, _ in self.rollouts:
             for key, definition in settings.definitions.items():
-                for variable in (Declared.of(key, place.job), *variables_read(definition, place.job)):
-                    self.values[variable].is_in_rollout = True
+                for used in (Declared.of(key, place.job), *variables_read(definition, place.job)):
+                    self.values[used].is_in_rollout = True
 
     def of(self, schema: Schema) -> list[Values]:
         return [self.values[Declared(schema.label, name)] for name in schema.variables]
