@@ -89,8 +89,8 @@ def _rollout_problems(
     seen = {problem._replace(context=None) for problem in (*known, *problems)}
     for causes, plan, evaluation in contexts.evaluations({rollout.name for rollout, _ in conflicts}):
         for problem in [*evaluation.problems, *_hidden_overrides(plan)]:
-            if (key := problem._replace(context=None)) not in seen:
-                seen.add(key)
+            if (anywhere := problem._replace(context=None)) not in seen:
+                seen.add(anywhere)
                 problems.append(contexts.attributed(problem, causes, plan.selection.job))
     for rollout in contexts.checked:
         problems += stage_warnings(snapshot, rollout)
