@@ -80,11 +80,11 @@ def test_only_the_names_of_overrides_are_sent(runner):
     )
 
 
-@pytest.mark.parametrize("command", ["get url", "explain password", "check"])
-def test_a_secret_that_is_not_needed_is_not_asked_for(runner, command):
+@pytest.mark.parametrize(("command", "prefers"), [("get url", None), ("explain password", "view"), ("check", None)])
+def test_a_secret_that_is_not_needed_is_not_asked_for(runner, command, prefers):
     runner.run(*command.split(), "--job=load")
 
-    assert [(request.method, request.headers["Prefer"]) for request in runner.relay.requests] == [("GET", None)]
+    assert [(request.method, request.headers["Prefer"]) for request in runner.relay.requests] == [("GET", prefers)]
 
 
 @pytest.mark.parametrize("command", [["export", "--reveal"], ["run", "--no-mask", "--", "printenv", "password"]])
