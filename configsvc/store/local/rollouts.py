@@ -20,6 +20,7 @@ from configsvc.model.rollouts import Pause
 from configsvc.store.local.permissions import APPROVE, COMMENT, denied, may, require, require_reading
 from configsvc.store.local.rollout_versions import stored_version
 from configsvc.store.local.snapshot_cache import open_revision
+from configsvc.store.local.visibility import visible_content
 
 
 class ProjectRollouts:
@@ -55,7 +56,7 @@ class ProjectRollouts:
                     counts = count_runs(connection, self._project, one.id, now, *within_scope(grant))
                     histories[at] = one._replace(runs=counts)
         if grant.is_narrow and histories:
-            histories = _visible(grant, histories, self._published(environment))
+            histories = _visible(histories, self._published(environment))
         return EnvironmentProgress(now, tuple(histories))
 
     def resume(self, environment: str, name: str, author: str) -> Pause:
@@ -89,7 +90,7 @@ class ProjectRollouts:
         """Return the rollout, if all the runs that it can reach are within the caller's scope."""
         grant = self._caller.grant
         rollouts = self._files().rollouts(environment) if self._files else self._published(environment, must_exist=True)
-        known = {key: one for key, one in rollouts.items() if one.schedule.stages and _may_concern(grant, one)}
+        known = {key: one for key, one in rollouts.items() if one.schedule.stages}
         if name not in known:
             problem = unknown("rollout", name, known)
             raise Refusal(problem._replace(hint="") if grant.is_narrow else problem)
@@ -101,7 +102,8 @@ class ProjectRollouts:
         history = self._database.history(self._project)
         snapshot = open_revision(history, "head" if must_exist or history.head() else 0).snapshot
         if environment.casefold() in snapshot.environment_names:
-            return snapshot.rollouts(environment)
+            grant, rollouts = self._caller.grant, snapshot.rollouts(environment).items()
+            return {n: one for n, one in rollouts if visible_content(grant, one.file, snapshot.contents[one.file])}
         if must_exist:
             known = filter(self._caller.grant.covers, snapshot.environment_names.values())
             raise Refusal(unknown("environment", environment, list(known)))
@@ -133,12 +135,6 @@ class ProjectRollouts:
             yield log
 
 
-def _may_concern(grant: Grant, rollout: Rollout) -> bool:
-    """Return whether a rollout's values can be for a job and a customer within a scope."""
-    scopes = (grant.jobs, rollout.place.job), (grant.customers, rollout.place.customer)
-    return all(name in scope for scope, name in scopes if scope and name)
-
-
 def _is_within(grant: Grant, rollout: Rollout) -> bool:
     """Return whether every run that a rollout can reach is within a scope of jobs and customers."""
     stages = rollout.schedule.stages
@@ -149,10 +145,10 @@ def _is_within(grant: Grant, rollout: Rollout) -> bool:
     )
 
 
-def _visible(grant: Grant, histories: list[RolloutHistory], published: Mapping[str, Rollout]) -> list[RolloutHistory]:
+def _visible(histories: list[RolloutHistory], published: Mapping[str, Rollout]) -> list[RolloutHistory]:
     """Keep the published rollouts that can concern a narrow scope, without the IDs of others' runs."""
     return [
         one._replace(pauses=tuple(pause._replace(run=None) for pause in one.pauses))
         for one in histories
-        if one.name in published and _may_concern(grant, published[one.name])
+        if one.name in published
     ]

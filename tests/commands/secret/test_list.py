@@ -70,7 +70,7 @@ def test_json_has_each_value(folder):
         "jobs": ["own"],
         "values": [
             {"job": "own", "instance": None, "customer": None, "kind": "vault", "from": ["vault:secret/dev/own#x"]}
-            | {"file": "environments/Dev/jobs/own.yaml", "line": 2, "status": None}
+            | {"file": "environments/Dev/jobs/own.yaml", "line": 2, "status": None, "rollout": None}
         ],
     }
     assert [value["status"] for value in secrets[3]["values"]] == [None, "missing", None]

@@ -4,6 +4,7 @@ import pytest
 
 from configsvc.model.access import Caller, Grant
 from configsvc.model.problems import Problem, Refusal
+from configsvc.store.local.project import Project
 from configsvc.store.local.scoped_rollouts import scoped_rollout
 from configsvc.store.local.visibility import visible_problems
 from tests.support.workspaces import Folder, snapshot
@@ -143,3 +144,26 @@ def test_a_narrow_push_shows_nothing_of_a_hidden_rollout_that_it_affects(hosted,
 
     assert "x1" in shown
     assert not any(word in shown for word in ("x7777", "big_client"))
+
+
+def test_the_progress_and_a_refused_resume_reveal_no_hidden_rollout(hosted, tmp_path):
+    folder, env = desk_of(hosted, tmp_path / "acme")
+    folder.ok("pull", env=env)
+    project = Project(hosted.server.database, hosted.name, Caller("t", ACME))
+
+    progress = repr(project.rollouts.progress("Prod", with_runs=True))
+    listed = folder.ok("rollout", "list", "--env=Prod", env=env).both
+    hidden, absent = (folder.run("rollout", "resume", n, "--env=Prod", env=env).err for n in ("big_client", "absent"))
+
+    assert all("move" in text and "big_client" not in text and "globex" not in text for text in (progress, listed))
+    assert hidden.replace("big_client", "absent") == absent
+
+
+def test_a_conflict_with_a_rollout_that_names_others_does_not_name_them(hosted, tmp_path):
+    folder, env = desk_of(hosted, tmp_path / "acme")
+    folder.ok("pull", env=env)
+    folder.write({OWN: FILES[OWN].replace("db.mode", "db.host")})
+
+    result = folder.run("push", "-m", "Host", env=env)
+
+    assert (result.status != 0, "globex" in result.both, hosted.direct.head().number) == (True, False, 1)
