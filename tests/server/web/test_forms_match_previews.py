@@ -351,3 +351,13 @@ def test_a_scoped_token_is_told_only_about_its_scope(project):
     assert "Nothing within your scope waits for approval" in changes
     assert "None of your environments (Dev) is protected." in changes
     assert "No job or customer within your scope overrides it" in value
+
+
+def test_a_save_that_a_rollout_hides_says_so_first(project):
+    project.publish({"environments/Dev/rollouts/big.yaml": "set: {app.size: 99}\nstages: [{from: 2020-01-01T00:00Z}]"})
+    user, before = User(project), head(project)
+
+    preview = press(user, user.open(SIZE), "Save", text="11")
+
+    assert "edit the rollout, or finish or cancel it" in words(preview.main)
+    assert head(project) == before
