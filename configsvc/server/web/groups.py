@@ -9,6 +9,7 @@ from configsvc.review.scope.overrides import overrides
 from configsvc.server.web.cells import cells
 from configsvc.server.web.paging import paged
 from configsvc.server.web.rendering import page
+from configsvc.server.web.rollouts import CurrentRollouts
 from configsvc.server.web.search import SearchText, index_for
 from configsvc.server.web.sessions import SessionFor
 
@@ -35,10 +36,14 @@ def grid_page(request: Request, session: SessionFor, name: str, q: SearchText = 
         raise Refusal(unknown("group", name, snapshot.group_names))
     listing = paged(request, [v for v in group.variables.values() if q.strip().casefold() in v.name.casefold()], 100)
     keys = [variable.key for variable in listing.rows]
-    columns = {
-        environment: cells(snapshot, session.caller, Selection(environment), keys)
+    rollouts = {
+        environment: CurrentRollouts(session.project, snapshot, environment)
         for environment in snapshot.environment_names.values()
         if applies(group.environments, environment)
+    }
+    columns = {
+        environment: cells(current.applied(Selection(environment)), session.caller, Selection(environment), keys)
+        for environment, current in rollouts.items()
     }
     overridden = {(v.key, column): overrides(snapshot, v, column) for v in listing.rows for column in columns}
     return page(
@@ -49,5 +54,6 @@ def grid_page(request: Request, session: SessionFor, name: str, q: SearchText = 
         listing=listing,
         columns=columns,
         overrides=overridden,
+        rollouts=rollouts,
         q=q,
     )

@@ -10,6 +10,7 @@ from configsvc.resolve.select import selected_variables
 from configsvc.server.web.cells import SelectionFor, allowed, cells
 from configsvc.server.web.paging import paged
 from configsvc.server.web.rendering import page
+from configsvc.server.web.rollouts import CurrentRollouts
 from configsvc.server.web.search import SearchText
 from configsvc.server.web.sessions import SessionFor
 from configsvc.store.local.permissions import EDIT, may_in
@@ -46,6 +47,7 @@ def job_page(request: Request, session: SessionFor, name: str, requested: Select
         where = where._replace(customer=requested.customer, instance=requested.instance)
     named = {exported: variable.key for exported, variable in selected_variables(snapshot, where) if variable.export}
     listing = paged(request, sorted(named.items()), 200)
+    in_force = CurrentRollouts(session.project, snapshot, where.environment).applied(where)
     return page(
         request,
         "job.html",
@@ -57,7 +59,7 @@ def job_page(request: Request, session: SessionFor, name: str, requested: Select
         customers=customers,
         instances=instances,
         listing=listing,
-        cells=cells(snapshot, session.caller, where, [key for _, key in listing.rows]),
+        cells=cells(in_force, session.caller, where, [key for _, key in listing.rows]),
         state=_state(session.project, where) if any(each.state for each in job.variables.values()) else [],
         loads=snapshot.environment(where.environment).loads if job.loads is None else job.loads,
         may_edit=may_in(session.caller, EDIT, where),

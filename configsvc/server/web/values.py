@@ -29,6 +29,7 @@ from configsvc.server.http import replies
 from configsvc.server.web import paged_diffs
 from configsvc.server.web.cells import Cell, SelectionFor, allowed, cells
 from configsvc.server.web.rendering import fingerprint, page, redirect
+from configsvc.server.web.rollouts import CurrentRollouts
 from configsvc.server.web.sessions import Session, SessionFor
 from configsvc.server.web.submissions import MOVED, outcome, publishing_terms
 from configsvc.store.local.permissions import EDIT, hiding_other_names, may_in, require_selection
@@ -299,6 +300,10 @@ def _page(
         written, fields = Written(written.kind, shown), fields or Fields(written.kind)
     elif fields is None:
         fields = Fields.of(draft) if draft else Fields(VAULT.name if cell.is_secret else PLAIN)
+    # The form starts from the ordinary files, so that saving it does not copy a rollout's value into them.
+    rollouts = CurrentRollouts(session.project, snapshot, where.environment)
+    if (in_force := rollouts.applied(where)) is not snapshot:
+        found = cells(in_force, session.caller, where, [variable.key])
     is_for_all = not where.label and variable.group != JOB
     context = {
         "base": head.number,
@@ -313,6 +318,7 @@ def _page(
         "written": written,
         "waiting": session.project.changes.open_changing(entry.path, {variable.key, variable.name}),
         "cells": found,
+        "rollouts": rollouts.setting(variable.key, where.job),
         "fields": fields,
         "kinds": _kinds_for(variable, fields.kind),
         "kind_names": KIND_NAMES,
