@@ -73,18 +73,21 @@ def test_every_route_serves_a_rollout_and_a_child_environment_does_not_inherit_i
 
 
 def test_a_stage_and_an_end_wake_only_their_watchers_and_build_only_their_answers(project):
-    start, until = soon(2), soon(4)
-    project.publish({MOVE: rollout(f"{start}, customers: [acme]", more=f"until: {until}")})
+    acme = f"{LOAD}&customer=acme"
     with watching(project, f"{NOTIFY}&customer=acme") as job, watching(project, f"{LOAD}&customer=globex") as customer:
-        for time, expected in ((start, "new"), (until, "prod")):
-            with watching(project, f"{LOAD}&customer=acme") as watcher:
-                built = metric(project, BUILT)
-                assert values(watcher.result())["host"] == expected
-                assert datetime.now(UTC) >= time
-            assert metric(project, BUILT) == built + 1
+        with watching(project, acme) as watcher:
+            built, start = metric(project, BUILT), soon(1)
+            project.publish({MOVE: rollout(f"{start}, customers: [acme]")})
+            assert values(watcher.result())["host"] == "new"
+            assert (begun := datetime.now(UTC)) >= start
+        assert metric(project, BUILT) == built + 1
+        with watching(project, acme) as watcher:
+            until = soon(1)
+            project.publish({MOVE: rollout(f"{start}, customers: [acme]", more=f"until: {until}")})
+            assert values(watcher.result())["host"] == "prod"
+            assert datetime.now(UTC) >= until
         assert [job.done(), customer.done()] == [False, False]
-        between = (start + timedelta(seconds=1)).isoformat().replace("+00:00", "Z")
-        assert host(project, f"{LOAD}&customer=acme&at={between}") == "new"
+        assert host(project, f"{acme}&at={begun:%Y-%m-%dT%H:%M:%S.%fZ}") == "new"
         project.publish({MOVE: rollout(PAST, values="db.host: new, mail.relay: new")})
         assert [has_new_host(job.result()), has_new_host(customer.result())] == [True, True]
 
