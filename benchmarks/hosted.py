@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 
-from benchmarks.estate import GROUPS
+from benchmarks.estate import CUSTOMERS, GROUPS
 from configsvc.commands.shared.stores import Stores
 from configsvc.model.revisions import Authorship
 from tests.support.servers import Hosted
@@ -12,6 +12,7 @@ from tests.support.workspaces import encoded
 
 AS_DEPLOYED = {"CTX_SERVER_AUDIT_SECONDS": ""}
 VALUES, SCHEMA = "environments/Production/g0.yaml", "schemas/g0.yaml"
+ROLLOUTS = "environments/Production/rollouts"
 
 
 def runner(project: Hosted) -> str:
@@ -34,6 +35,20 @@ def edit(project: Hosted, files: dict[str, str], *paths: str) -> None:
 
 def in_vault(paths: int = GROUPS) -> list[str]:
     return [f"{{vault: secret/g{n}#password}}" for n in range(paths)]
+
+
+def with_rollouts(files: dict[str, str]) -> dict[str, str]:
+    """Add twenty rollouts in force, each of another group. Every other one has reached only half of 30 customers."""
+    some = ", ".join(f"customer{n}" for n in range(0, CUSTOMERS, 2))
+    stages = (
+        "[{from: 2020-01-01T00:00Z}]",
+        f"[{{from: 2020-01-01T00:00Z, customers: [{some}]}}, {{from: 2100-01-01T00:00Z}}]",
+    )
+    return files | {
+        f"{ROLLOUTS}/r{n}.yaml": f"set: {{g{n}.g{n}_host: new.g{n}.example.com}}\n"
+        f"stages: {stages[n % 2]}\nuntil: 2101-01-01T00:00Z\n"
+        for n in range(20)
+    }
 
 
 def with_secrets(files: dict[str, str], references: Sequence[str]) -> dict[str, str]:

@@ -13,7 +13,7 @@ import requests
 
 from benchmarks import estate
 from benchmarks.etcd import etcd_holding
-from benchmarks.hosted import AS_DEPLOYED, SCHEMA, VALUES, edit, in_vault, runner, with_secrets
+from benchmarks.hosted import AS_DEPLOYED, SCHEMA, VALUES, edit, in_vault, runner, with_rollouts, with_secrets
 from benchmarks.measure import meets
 from benchmarks.worker import peak_megabytes
 from benchmarks.wrk import CONNECTIONS, Load, show, wrk
@@ -78,6 +78,12 @@ def main(folder: Path) -> bool:
         goals = beside_etcd(project, folder)
         show(spread, fetches(project, estate.JOBS))
         after_a_push(project, files)
+        show(f"  plans, as ctx fetches them, {spread.strip()}", fetches(project, estate.JOBS, "plan"))
+    with running_server(f"sqlite:///{folder}/rollouts.db", AS_DEPLOYED) as server:
+        print("With twenty rollouts in force:")
+        project = server.project().publish(with_rollouts(estate.documents()))
+        goals += beside_etcd(project, Path(tempfile.mkdtemp(dir=folder)))
+        show(spread, fetches(project, estate.JOBS))
         show(f"  plans, as ctx fetches them, {spread.strip()}", fetches(project, estate.JOBS, "plan"))
     with running_postgres() as postgres, running_server(postgres.create_database(), AS_DEPLOYED) as server:
         project = server.project().publish(files)

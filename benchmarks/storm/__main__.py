@@ -16,6 +16,7 @@ CASES = {
     "idle-watchers": watchers.idle,
     "unrelated-changes": watchers.unrelated_changes,
     "broadcast": watchers.broadcast,
+    "stage": watchers.stage,
 }
 
 parser = ArgumentParser(prog="python -m benchmarks.storm")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -33,6 +34,9 @@ def context(files: Mapping[str, str], passwords: Mapping[str, str], pair: Pair) 
             name: own.get("default") for name, own in _parsed(files[f"schemas/{group}.yaml"])["variables"].items()
         }
         values |= _parsed(files[f"{_IN}/{group}.yaml"])
+    for path in (path for path in files if path.startswith(f"{_IN}/rollouts/")):
+        if _has_reached(rollout := _parsed(files[path]), pair):
+            values |= {key.partition(".")[2]: v for key, v in rollout["set"].items() if key.partition(".")[0] in used}
     values |= _parsed(files.get(f"{_IN}/jobs/{pair.job}.yaml", "{}"))
     if overridden_group(files, pair.customer) in used:
         own = _parsed(files[f"{_IN}/customers/{pair.customer}.yaml"])
@@ -49,6 +53,11 @@ def context(files: Mapping[str, str], passwords: Mapping[str, str], pair: Pair) 
         return str(value)
 
     return {name: text(value) for name, value in values.items()}
+
+
+def _has_reached(rollout: Any, pair: Pair) -> bool:
+    begun = (stage for stage in rollout["stages"] if datetime.fromisoformat(str(stage["from"])) <= datetime.now(UTC))
+    return any(pair.customer in stage.get("customers", [pair.customer]) for stage in begun)
 
 
 @cache

@@ -20,7 +20,8 @@ from configsvc.commands.shared.stores import TIMEOUT
 from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.plan_json import plan_from_json, readings_from_json
 
-KINDS = {str(kind): kind for kind in (Kind(r, s) for s in (None, VAULT, STAND_IN, SEALED) for r in ("context", "plan"))}
+_ESTATES = ((None, False), (None, True), (VAULT, False), (STAND_IN, False), (SEALED, False))
+KINDS = {str(kind): kind for kind in (Kind(route, *estate) for estate in _ESTATES for route in ("context", "plan"))}
 PLAIN = KINDS["contexts"]
 
 _ROUTES = "/v1/projects/default/environments/Production"
@@ -101,10 +102,10 @@ def in_turn(served: Served, kind: Kind, pairs: Sequence[Pair]) -> Fetched:
 
 
 def are_right(served: Served, answers: Answers) -> bool:
-    """Check an even sample, and samples of the answers that a customer or an edit of the group g0 affects."""
+    """Check an even sample, and samples of the answers that a customer, or a change of the group g0 or g1, affects."""
     files, pairs = served.files, list(answers)
     overridden = [p for p in pairs if expected.overridden_group(files, p.customer) in expected.groups(files, p.job)]
-    edited = [pair for pair in pairs if "g0" in expected.groups(files, pair.job)]
+    edited = [pair for pair in pairs if {"g0", "g1"} & set(expected.groups(files, pair.job))]
     sample = {pair for some in (pairs, overridden, edited) for pair in some[:: len(some) // _SAMPLE + 1]}
     wrong = sum(_values(answers[pair]) != expected.context(files, served.passwords, pair) for pair in sample)
     return meets(f"  wrong answers in a sample of {len(sample)}", wrong, 0) and bool(sample)

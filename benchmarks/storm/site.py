@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import estate
-from benchmarks.hosted import AS_DEPLOYED, in_vault, runner, with_secrets
+from benchmarks.hosted import AS_DEPLOYED, in_vault, runner, with_rollouts, with_secrets
 from benchmarks.storm.expected import Pair
 from benchmarks.storm.stand_in import running_stand_in
 from configsvc.providers.sealed import generate_key, seal
@@ -28,9 +28,12 @@ class Kind(NamedTuple):
     """`context` for a plain HTTP client, and `plan` for `ctx` and the SDK."""
     secrets: str | None = None
     """Where each job's five secrets are."""
+    rollouts: bool = False
+    """Whether twenty rollouts are in force."""
 
     def __str__(self) -> str:
-        return f"{self.route}s{f'-with-{self.secrets}' if self.secrets else ''}"
+        extra = "rollouts" if self.rollouts else self.secrets
+        return f"{self.route}s{f'-with-{extra}' if extra else ''}"
 
 
 class Served(NamedTuple):
@@ -51,7 +54,7 @@ class Site:
         self.jobs = [f"job{n}" for n in range(estate.JOBS * scale)]
         self.customers = [f"customer{n}" for n in range(estate.CUSTOMERS * scale)]
         self._stack = stack
-        self._published: dict[tuple[str | None, bool], Served] = {}
+        self._published: dict[tuple[str | None, bool, bool], Served] = {}
         self._vaults: dict[str, Vault] = {}
         self._passwords: dict[str | None, dict[str, str]] = {
             secrets: {f"secret/g{n}": f"password {n}" for n in range(paths)}
@@ -75,9 +78,9 @@ class Site:
         return self._vaults[secrets]
 
     @contextmanager
-    def serving(self, secrets: str | None = None, replicas: int = 1) -> Iterator[Served]:
+    def serving(self, secrets: str | None = None, replicas: int = 1, rollouts: bool = False) -> Iterator[Served]:
         """Start one server on SQLite, or several on PostgreSQL. The block begins as soon as they answer /healthz."""
-        key = secrets, replicas > 1
+        key = secrets, replicas > 1, rollouts
         if key not in self._published:
             self._published[key] = self._publish(*key)
         published = self._published[key]
@@ -95,7 +98,7 @@ class Site:
     def _postgres(self) -> Postgres:
         return self._stack.enter_context(running_postgres())
 
-    def _publish(self, secrets: str | None, on_postgresql: bool) -> Served:
+    def _publish(self, secrets: str | None, on_postgresql: bool, rollouts: bool) -> Served:
         files, passwords, allowance = estate.documents(self.scale), self._passwords.get(secrets, {}), "vault:secret/*"
         if secrets == SEALED:
             passwords = {seal(text, [self._key.public]): text for text in self._passwords[STAND_IN].values()}
@@ -104,7 +107,8 @@ class Site:
             allowance = f"sealed:{self._key.public}"
         elif secrets:
             files = with_secrets(files, in_vault(len(passwords)))
-        sqlite = f"sqlite:///{self.folder}/{secrets or 'plain'}.db"
+        files = with_rollouts(files) if rollouts else files
+        sqlite = f"sqlite:///{self.folder}/{len(self._published)}.db"
         with running_server(self._postgres.create_database() if on_postgresql else sqlite) as server:
             project = server.project("default").publish(files)
             if secrets:

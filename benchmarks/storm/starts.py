@@ -21,7 +21,7 @@ def cold(site: Site, replicas: int = 1) -> Iterator[bool]:
     """Open a connection for every job at once, to servers that have only just started."""
     pairs = list(islice(site.pairs(), len(site.jobs)))
     for kind in site.kinds:
-        with site.serving(kind.secrets, replicas) as served:
+        with site.serving(kind.secrets, replicas, kind.rollouts) as served:
             answers, seconds, statuses = all_at_once(served, kind, pairs)
             megabytes = max(map(peak_megabytes, served.replicas))
         print(
@@ -41,7 +41,7 @@ def after_push(site: Site) -> Iterator[bool]:
     """Fetch new pairs in turn right after a push, from a server that has served each job once for another customer."""
     etcd = _etcd_reads(site)
     for kind in site.kinds:
-        with site.serving(kind.secrets) as served:
+        with site.serving(kind.secrets, rollouts=kind.rollouts) as served:
             if kind.secrets in (VAULT, STAND_IN) and kind.route == "context":
                 vault = site.vault(kind.secrets)
                 paths = [f"/v1/{vault.api_path(path)}" for path in served.passwords]

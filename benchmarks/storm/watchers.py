@@ -5,11 +5,12 @@ import math
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import count, cycle, islice
 
 from benchmarks.estate import GROUPS
-from benchmarks.hosted import VALUES, edit, push
+from benchmarks.hosted import ROLLOUTS, VALUES, edit, push
 from benchmarks.measure import meets
 from benchmarks.storm import expected
 from benchmarks.storm.expected import Pair
@@ -189,3 +190,29 @@ def broadcast(site: Site) -> Iterator[bool]:
         shared = list(islice(site.pairs(), contexts))
         edited = {f"environments/Production/{expected.groups(served.files, pair.job)[0]}.yaml" for pair in shared}
         yield from run(watch(served, shared, edited))
+
+
+def stage(site: Site) -> Iterator[bool]:
+    """Let a stage begin that reaches every watcher, beside twenty rollouts in force. Nothing is pushed at that time."""
+    total, path = 1000 * site.scale, f"{ROLLOUTS}/stage.yaml"
+
+    async def watch(served: Served, shared: list[Pair]) -> list[bool]:
+        async with _watching(served, list(islice(cycle(shared), total))) as watchers:
+            start = datetime.now(UTC) + timedelta(seconds=_IDLE_SECONDS)
+            begins = time.perf_counter() + _IDLE_SECONDS
+            served.files[path] = f"set: {{g0.g0_user: staged}}\nstages: [{{from: '{start}'}}]\n"
+            await asyncio.to_thread(push, served.project, {path: served.files[path]})
+            spare = begins - time.perf_counter()
+            await asyncio.sleep(spare - 0.01)
+            early = len(watchers.heard)
+            last = await watchers.last_to_hear(range(total))
+            print(f"{total:,} watchers of {len(shared)} contexts, and a stage that was pushed {spare:.1f} s ahead")
+            return [
+                meets("  those that heard before the stage", early, 0),
+                meets("  s from the stage's time until all heard", last - begins, 1),
+                *watchers.exactly(served, range(total)),
+            ]
+
+    with site.serving(rollouts=True) as served:
+        using = (pair for pair in site.pairs() if "g0" in expected.groups(served.files, pair.job))
+        yield from run(watch(served, list(islice(using, 40 * site.scale))))
