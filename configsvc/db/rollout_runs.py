@@ -104,6 +104,7 @@ class RolloutRuns:
                 begun = current.schedule.stages_begun(time, history.progress(current.version.values))
                 if begun < len(current.schedule.stages) and not current.schedule.has_ended(time):
                     detail: dict[str, Data] = {"rollout": history.name, "run": run.id, "outcome": run.outcome}
+                    detail["status"] = run.status
                     selection = current.environment, run.job, run.instance, run.customer
                     entry = AuditEntry(time, run.actor, PAUSE_ACTION, *selection, run.revision, detail)
                     self._log.pause(history, run.id, entry)

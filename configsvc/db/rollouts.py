@@ -19,7 +19,7 @@ from configsvc.db.rollout_histories import read_histories
 from configsvc.db.state import lock_rollouts
 from configsvc.db.tables import Damaged, access, rollout_pauses, rollout_successes, rollout_versions
 from configsvc.model.access import AuditEntry
-from configsvc.model.rollout_progress import DRAFT, PUBLISHED, REMOVED, RolloutHistory, RolloutVersion, history_of
+from configsvc.model.rollout_progress import PUBLISHED, REMOVED, RolloutHistory, RolloutVersion, history_of
 from configsvc.model.rollouts import RolloutStage, Schedule
 
 _version = rollout_versions.c
@@ -94,11 +94,10 @@ class RolloutLog:
         renew_stamp(self.connection, self.project)
         return id
 
-    def remove(self, environment: str, name: str, only_drafts: bool = False) -> None:
+    def remove(self, environment: str, name: str) -> None:
         """Note that no document has this name any more. Its history stays, for a version that is restored."""
         self.lock()
-        is_present = _version.state == DRAFT if only_drafts else _version.state != REMOVED
-        removing = update(rollout_versions).where(self._named(environment, name), is_present)
+        removing = update(rollout_versions).where(self._named(environment, name), _version.state != REMOVED)
         self.connection.execute(removing.values(state=REMOVED))
         renew_stamp(self.connection, self.project)
 

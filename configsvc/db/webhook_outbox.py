@@ -12,7 +12,8 @@ from sqlalchemy import Connection, insert, select
 from configsvc.db.tables import deliveries, webhooks
 from configsvc.db.transactions import Transactions
 from configsvc.model.access import AuditEntry
-from configsvc.model.data import as_json
+from configsvc.model.data import Data, as_json
+from configsvc.model.rollout_progress import PAUSE_ACTION, RESUME_ACTION
 from configsvc.model.webhooks import EVENTS
 
 
@@ -22,17 +23,24 @@ def queue_events(connection: Connection, project: str, entries: Iterable[AuditEn
     for entry in entries:
         if entry.action in EVENTS:
             facts = (entry.action, entry.time, entry.actor, entry.revision, entry.detail.get("request"))
-            events[facts].update(filter(None, [entry.environment]))
+            events[facts, _about_rollout(entry)].update(filter(None, [entry.environment]))
     if not events:
         return
     hooks = connection.execute(select(webhooks.c.name, webhooks.c.events).where(webhooks.c.project == project)).all()
-    for facts, environments in events.items():
+    for (facts, more), environments in events.items():
         event = dict(zip(("event", "time", "actor", "revision", "request"), facts, strict=True))
-        event |= {"project": project, "environments": [*sorted(environments)]}
+        event |= {"project": project, "environments": [*sorted(environments)], **dict(more)}
         text = as_json(event)
         row = {"project": project, "id": secrets.token_hex(16), "event": text, "due": event["time"], "attempts": 0}
         if rows := [row | {"webhook": name} for name, wanted in hooks if event["event"] in json.loads(wanted)]:
             connection.execute(insert(deliveries), rows)
+
+
+def _about_rollout(entry: AuditEntry) -> tuple[tuple[str, Data], ...]:
+    """Return the further fields of an event that pauses or resumes a rollout."""
+    if entry.action not in (PAUSE_ACTION, RESUME_ACTION):
+        return ()
+    return *entry.detail.items(), ("job", entry.job), ("instance", entry.instance), ("customer", entry.customer)
 
 
 def waiting(transactions: Transactions, now: datetime) -> list[tuple[str, str]]:

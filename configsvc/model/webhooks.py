@@ -9,9 +9,10 @@ from urllib.parse import urlsplit
 
 from configsvc.model.access import token_in
 from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.model.rollout_progress import PAUSE_ACTION, RESUME_ACTION
 
 RUN_FAILED = "run-failed"
-EVENTS = ("request", "approve", "reject", "push", "rollback", RUN_FAILED)
+EVENTS = ("request", "approve", "reject", "push", "rollback", RUN_FAILED, PAUSE_ACTION, RESUME_ACTION)
 """What a webhook can subscribe to. All but RUN_FAILED are audit actions."""
 
 MAX_WEBHOOKS = 20

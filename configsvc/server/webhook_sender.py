@@ -22,6 +22,7 @@ from configsvc.db.database import Database
 from configsvc.db.webhooks import Delivery
 from configsvc.model.access import AuditEntry
 from configsvc.model.problems import Refusal
+from configsvc.model.rollout_progress import PAUSE_ACTION, RESUME_ACTION
 from configsvc.model.runs import FAILED, LOST, REFUSED
 from configsvc.model.text import counted
 from configsvc.model.webhooks import FROM_SERVER, RUN_FAILED, is_private_in_transit
@@ -60,6 +61,14 @@ def _payload(address: str, id: str, event: Mapping[str, Any], public_url: str | 
     actor, where = _shortened(event["actor"]), _shortened(", ".join(event["environments"]) or "no environment")
     if event["event"] == RUN_FAILED:
         sentence, url = f"{event['project']}: {_failure(event, where)}", None
+    elif event["event"] == PAUSE_ACTION:
+        cause = _failure({**event, "count": 1}, where)
+        sentence, url = f"{event['project']}: The rollout {_shortened(event['rollout'])} is paused: {cause}", None
+    elif event["event"] == RESUME_ACTION:
+        sentence, url = (
+            f"{event['project']}: {actor} resumed the rollout {_shortened(event['rollout'])} in {where}.",
+            None,
+        )
     else:
         sentence = f"{event['project']}: {actor} {_EVENT_PHRASES[event['event']].format_map(event)} for {where}."
     # This breaks Mattermost's @channel and Markdown's [text](address), and leaves an e-mail address whole.

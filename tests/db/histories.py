@@ -6,11 +6,15 @@ from sqlalchemy import insert, text
 
 from configsvc.db.change_requests import Note, StoredRequest
 from configsvc.db.people import People
+from configsvc.db.rollout_runs import Received, RolloutRuns
+from configsvc.db.rollouts import RolloutLog, StoredVersion
 from configsvc.db.sign_ins import SignIn
 from configsvc.db.tables import renames, secrets, state, state_renames
 from configsvc.model.access import OWNER, AuditEntry, AuditQuery, Grant, Person, Token
 from configsvc.model.change_requests import ChangeRequest
 from configsvc.model.revisions import Authorship, Touched
+from configsvc.model.rollout_progress import RolloutVersion
+from configsvc.model.rollouts import RolloutStage, Schedule
 from configsvc.model.runs import RunQuery, RunReport
 from configsvc.model.webhooks import Webhook
 
@@ -60,6 +64,14 @@ def fill(database):
         owner = {"folded_environment": "prod", "environment": "Prod", "job": "load", "instance": "", "customer": ""}
         connection.execute(insert(state).values(**own, **owner, name="until", version=1, value="7"))
         connection.execute(insert(state_renames).values(**own, id=1, kind="job", old="a", new="b", within="[]"))
+        log, version = (
+            RolloutLog(database.transactions.backend, connection, "default"),
+            RolloutVersion("new", "d", "v", NOON),
+        )
+        stored = StoredVersion("Prod", version, Schedule((RolloutStage(NOON),)))
+        RolloutRuns(log, lambda: NOON).link({"run": [Received(stored, 1)]})
+        log.pause(log.find(stored), "run", entry)
+        log.add_successes(log.id_of(stored), "v", 1, ["run"], NOON)
     push(second, {"a": b"1"}, [Touched("Test", "")])
 
 

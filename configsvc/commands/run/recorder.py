@@ -1,11 +1,13 @@
 """Send the reports of runs to the store from a background thread: their starts, heartbeats and ends.
 
 It never delays a job. A failure is retried for as long as a job runs, and one that remains is a warning.
+The end of a failed run that had a rollout is retried a little longer, since it may pause that rollout.
 """
 
 import os
 import sys
 import time
+from collections.abc import Iterable
 from contextlib import closing
 from functools import cached_property
 from threading import Event, Lock, Thread
@@ -29,6 +31,7 @@ _BATCH_INTERVAL = 0.5
 _FIRST_HEARTBEAT = 10.0
 _LONGEST_HEARTBEAT = 60.0
 _LONGEST_RETRY = 15.0
+_LAST_RETRIES = (0.2, 1.0)
 _MAX_TIMEOUT = 5.0
 _DIGEST_WAIT = 1.0
 """How long the exit of `ctx run` may wait for the digest of a large workspace."""
@@ -75,7 +78,14 @@ class Recorder:
     def warn(self, failure: Exception) -> None:
         cause = " ".join(str(failure).splitlines()) if isinstance(failure, Refusal) else type(failure).__name__
         message = "This run may be missing from the audit log and from `ctx runs`."
-        self.warnings = [Problem("audit-unwritten", message, cause, warning=True)]
+        self.warnings[:1] = [Problem("audit-unwritten", message, cause, warning=True)]
+
+    def _warn_of_unsent(self, failure: Exception, recordings: "Iterable[Recording]") -> None:
+        self.warn(failure)
+        if names := _rollouts_of_failures(recordings):
+            message = f"The store may not know of this failure, so it may not pause the rollout {', '.join(names)}."
+            hint = "Check `ctx rollout list`. Run the job again, or postpone the later stages."
+            self.warnings[1:] = [Problem("rollout-not-paused", message, hint, warning=True)]
 
     @cached_property
     def actor(self) -> str:
@@ -115,6 +125,7 @@ class Recorder:
 
     def _send_until_finished(self) -> None:
         pause, next_heartbeat = _BATCH_INTERVAL, time.monotonic() + self._heartbeat
+        last_retries = list(_LAST_RETRIES)
         while True:
             is_last = self._finished.wait(pause)
             if time.monotonic() >= next_heartbeat:
@@ -125,8 +136,10 @@ class Recorder:
             try:
                 self._send_due()
             except Exception as failure:  # No failure here may hide the job's exit status.
-                if self._finished.is_set():  # So the exit waits for one timeout at most.
-                    return self.warn(failure)
+                if self._finished.is_set():  # So the exit usually waits for one timeout at most.
+                    if not (last_retries and _rollouts_of_failures(self._due)):
+                        return self._warn_of_unsent(failure, self._due)
+                    time.sleep(last_retries.pop(0))
                 pause = min(2 * pause, _LONGEST_RETRY)
             else:
                 if is_last:
@@ -141,6 +154,7 @@ class Recorder:
         for recording in due:
             recording.details()  # During an outage, this keeps the contexts of finished rows from piling up.
         with closing(self._arguments.stores()) as stores:
+            stores.workspace = self._stores.workspace  # The files as the runs read them.
             for first in range(0, len(due), _BATCH_SIZE):
                 self._send(stores, due[first : first + _BATCH_SIZE])
 
@@ -155,7 +169,7 @@ class Recorder:
             if refusal.status not in (Status.DENIED, Status.USAGE):
                 raise
             if any(ends.values()):  # Sending the same again would not help, and would hold up later runs.
-                self.warn(refusal)
+                self._warn_of_unsent(refusal, batch)
         else:
             self._sent |= details
         with self._lock:
@@ -174,3 +188,8 @@ class Recorder:
         if details is not self._sent.get(recording):
             reports[-1] = reports[-1]._replace(details=details)
         return reports
+
+
+def _rollouts_of_failures(recordings: "Iterable[Recording]") -> list[str]:
+    ends = (recording.ended for recording in recordings)
+    return sorted({name for end in ends if end and end.status for name in end.rollouts or ()})

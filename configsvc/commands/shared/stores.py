@@ -241,7 +241,9 @@ class Stores:
             return RemoteStore(self.connection)
         from configsvc.store.local.project import Project
 
-        return Project(self.database(create, any_lock), self.project, progress=lambda *step: self.progress(*step))
+        files = (lambda: _snapshot(self.files())) if self.workspace and self.kind == LOCAL else None
+        database = self.database(create, any_lock)
+        return Project(database, self.project, progress=lambda *step: self.progress(*step), files=files)
 
     def close(self) -> None:
         self._open.close()

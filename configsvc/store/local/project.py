@@ -69,7 +69,7 @@ class Project:
         self.webhooks = ProjectWebhooks(database.webhooks(name), caller, clock)
         self.renames = ProjectRenames(database, name, caller, clock)
         self.state = ProjectJobState(database, name, caller, clock)
-        self.runs = ProjectRuns(database.runs(name), self._history, caller, clock)
+        self.runs = ProjectRuns(database, name, caller, clock, files)
         people = People(database.transactions, name)
         self.admin = Administration(
             access, people, database.audit(name), caller, clock, self._head_snapshot, self._history

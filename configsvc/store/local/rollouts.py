@@ -1,6 +1,6 @@
 """Read the progress of a project's rollouts, and resume those that a failure has paused."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 
@@ -17,7 +17,15 @@ from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, unknown
 from configsvc.model.rollout_progress import DRAFT, REMOVED, RESUME_ACTION, EnvironmentProgress, RolloutHistory
 from configsvc.model.rollouts import Pause
-from configsvc.store.local.permissions import APPROVE, COMMENT, denied, may, require, require_reading
+from configsvc.store.local.permissions import (
+    APPROVE,
+    COMMENT,
+    denied,
+    hiding_other_names,
+    may,
+    require,
+    require_reading,
+)
 from configsvc.store.local.rollout_versions import stored_version
 from configsvc.store.local.snapshot_cache import open_revision
 from configsvc.store.local.visibility import visible_content
@@ -56,7 +64,10 @@ class ProjectRollouts:
                     counts = count_runs(connection, self._project, one.id, now, *within_scope(grant))
                     histories[at] = one._replace(runs=counts)
         if grant.is_narrow and histories:
-            histories = _visible(histories, self._published(environment))
+            head = self._head()
+            histories = _visible(
+                histories, _seen_by(grant, head, environment) if folded in head.environment_names else ()
+            )
         return EnvironmentProgress(now, tuple(histories))
 
     def resume(self, environment: str, name: str, author: str) -> Pause:
@@ -67,7 +78,7 @@ class ProjectRollouts:
         rollout = self._find(environment, name)
         if self._caller.name is None:
             self._mark_lost_runs()
-        with self._writing() as log:
+        with _writing(self._database, self._project) as log:
             history = log.find(stored_version(rollout))
             if not (history and history.pauses) or history.pauses[-1].end:
                 hint = "`ctx rollout list` shows what its next stage waits for."
@@ -79,35 +90,22 @@ class ProjectRollouts:
             log.resume(history, AuditEntry(now, self._caller.name or author, RESUME_ACTION, *place, detail=detail))
         return pause._replace(end=now)
 
-    def rename_with_files(self, old: str, rollouts: Mapping[str, Rollout]) -> None:
-        """Give the rollouts of a renamed environment their histories, for the embedded store, before any push."""
-        with self._writing() as log:
-            for stored in (stored_version(rollout) for rollout in rollouts.values() if rollout.schedule.stages):
-                if history := log.find(stored._replace(environment=old)):
-                    log.add(stored, DRAFT, self._clock(), history)
-
     def _find(self, environment: str, name: str) -> Rollout:
         """Return the rollout, if all the runs that it can reach are within the caller's scope."""
-        grant = self._caller.grant
-        rollouts = self._files().rollouts(environment) if self._files else self._published(environment, must_exist=True)
-        known = {key: one for key, one in rollouts.items() if one.schedule.stages}
-        if name not in known:
-            problem = unknown("rollout", name, known)
-            raise Refusal(problem._replace(hint="") if grant.is_narrow else problem)
-        if not _is_within(grant, known[name]):
+        snapshot, grant = self._files() if self._files else self._head(), self._caller.grant
+        with hiding_other_names(self._caller):
+            rollouts = _seen_by(grant, snapshot, environment)
+        if name not in rollouts:
+            raise Refusal(unknown("rollout", name, rollouts))
+        if not _is_within(grant, rollouts[name]):
             raise denied("may not resume this rollout", "It reaches runs beyond that scope.", self._caller)
-        return known[name]
+        if not rollouts[name].schedule.stages:
+            raise Refusal(*rollouts[name].settings.problems)
+        return rollouts[name]
 
-    def _published(self, environment: str, must_exist: bool = False) -> Mapping[str, Rollout]:
+    def _head(self) -> Snapshot:
         history = self._database.history(self._project)
-        snapshot = open_revision(history, "head" if must_exist or history.head() else 0).snapshot
-        if environment.casefold() in snapshot.environment_names:
-            grant, rollouts = self._caller.grant, snapshot.rollouts(environment).items()
-            return {n: one for n, one in rollouts if visible_content(grant, one.file, snapshot.contents[one.file])}
-        if must_exist:
-            known = filter(self._caller.grant.covers, snapshot.environment_names.values())
-            raise Refusal(unknown("environment", environment, list(known)))
-        return {}
+        return open_revision(history, "head" if history.head() else 0).snapshot
 
     def _require_approver_if_protected(self, environment: str) -> None:
         if may(self._caller, APPROVE):
@@ -127,12 +125,27 @@ class ProjectRollouts:
             while lost and self._database.runs(self._project).clean_up(now):
                 pass
 
-    @contextmanager
-    def _writing(self) -> Iterator[RolloutLog]:
-        with self._database.transactions.writing() as connection:
-            log = RolloutLog(self._database.transactions.backend, connection, self._project)
-            log.lock()
-            yield log
+
+def rename_with_files(database: Database, project: str, old: str, rollouts: Iterable[Rollout]) -> None:
+    """Give the rollouts of a renamed environment their histories. The embedded store needs that before any push."""
+    now = database.transactions.now()
+    with _writing(database, project) as log:
+        for stored in (stored_version(rollout) for rollout in rollouts if rollout.schedule.stages):
+            if history := log.find(stored._replace(environment=old)):
+                log.add(stored, DRAFT, now, history)
+
+
+@contextmanager
+def _writing(database: Database, project: str) -> Iterator[RolloutLog]:
+    with database.transactions.writing() as connection:
+        log = RolloutLog(database.transactions.backend, connection, project)
+        log.lock()
+        yield log
+
+
+def _seen_by(grant: Grant, snapshot: Snapshot, environment: str) -> dict[str, Rollout]:
+    rollouts, read = snapshot.rollouts(environment).items(), snapshot.documents.read
+    return {name: one for name, one in rollouts if visible_content(grant, one.file, read(one.file)) is not None}
 
 
 def _is_within(grant: Grant, rollout: Rollout) -> bool:
@@ -145,10 +158,10 @@ def _is_within(grant: Grant, rollout: Rollout) -> bool:
     )
 
 
-def _visible(histories: list[RolloutHistory], published: Mapping[str, Rollout]) -> list[RolloutHistory]:
-    """Keep the published rollouts that can concern a narrow scope, without the IDs of others' runs."""
+def _visible(histories: list[RolloutHistory], visible: Collection[str]) -> list[RolloutHistory]:
+    """Keep the rollouts that a narrow scope may see, without the IDs of runs, which may be others'."""
     return [
         one._replace(pauses=tuple(pause._replace(run=None) for pause in one.pauses))
         for one in histories
-        if one.name in published
+        if one.name in visible
     ]

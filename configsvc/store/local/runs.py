@@ -6,8 +6,9 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from configsvc.db.history import History
-from configsvc.db.runs import Runs, StoredRun
+from configsvc.db.database import Database
+from configsvc.db.runs import StoredRun
+from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import AuditEntry, Caller
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.runs import (
@@ -33,6 +34,7 @@ from configsvc.store.local.permissions import (
     require_reading,
     require_selection,
 )
+from configsvc.store.local.rollout_reports import ReportedRollouts
 from configsvc.store.run_details import recordable
 
 _CLEANUP_DELAY = timedelta(hours=1)
@@ -47,16 +49,27 @@ def permitted_report(caller: Caller, report: RunReport) -> RunReport:
 
 
 class ProjectRuns:
-    def __init__(self, runs: Runs, history: History, caller: Caller, clock: Callable[[], datetime]) -> None:
-        self._runs = runs
-        self._history = history
+    def __init__(
+        self,
+        database: Database,
+        project: str,
+        caller: Caller,
+        clock: Callable[[], datetime],
+        files: Callable[[], Snapshot] | None = None,
+    ) -> None:
+        self._database = database
+        self._project = project
+        self._runs = database.runs(project)
+        self._history = database.history(project)
+        self._files = files
         self._caller = caller
         self._clock = clock
 
     def record(self, reports: Collection[RunReport], author: str) -> None:
         permitted = [permitted_report(self._caller, report) for report in reports]
+        rollouts = ReportedRollouts(self._database, self._project, permitted, self._clock, self._files)
         now = self._clock()
-        self._runs.record(permitted, self._caller.name or author, now, wire.to_text)
+        self._runs.record(permitted, self._caller.name or author, now, wire.to_text, rollouts.record)
         # A server cleans up in the background. A store that is used directly may have none.
         if self._caller.name is None:
             with suppress(Refusal):  # The reports are recorded, and the next ones try again.
