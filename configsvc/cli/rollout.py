@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from configsvc.cli.shared.editing import check_one_file, reporting_refusal, values_argument
-from configsvc.cli.shared.invocation import stores, workspace
+from configsvc.cli.shared.invocation import author, stores, workspace
 from configsvc.cli.shared.options import Duration, combine, completer_for, format_option, name_option, store_options
 from configsvc.cli.shared.output import local_time, print_json, print_problems, say
 from configsvc.cli.shared.rollout_output import audience, print_rollouts, rollout_record
@@ -197,6 +197,24 @@ def cancel(name: str, environment: str) -> None:
         say("No run has it.")
     if not is_named and any(each.is_published for each in versions):
         say("It stays in the store until you push this.")
+
+
+@rollout.command()
+@_existing_rollout
+def resume(name: str, environment: str) -> None:
+    """Let the later stages of a rollout begin, after a failed run has paused it. Those that are due begin at once.
+
+    It needs an editor or an approver, and in a protected environment an approver. It takes effect without a push.
+
+    \b
+    Example:
+      ctx rollout resume new_warehouse --env Production
+    """
+    opened = stores()
+    opened.refuse_missing_store()
+    pause = opened.store.rollouts.resume(environment, name, author())
+    say(f"Resumed {name}, which the run {pause.run} had paused at {local_time(pause.start)}.")
+    say("The stages that are due begin now. `ctx rollout list` shows who has it.")
 
 
 def _print_saved(saved: Saved, done: str, removed: str | None = None) -> None:

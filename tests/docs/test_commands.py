@@ -56,6 +56,13 @@ def test_each_command_has_examples_that_run(example, vault, path, command):
         example.write({"schemas/jobs/load_orders.yaml": STATE})
         example.ok("state", "set", "mark=1", "--env", "Test", "--job", "load_orders")
         (example.root / "schemas/jobs/load_orders.yaml").rename(example.root / "schemas/jobs/load_sales.yaml")
+    if path[1:] == ("rollout", "resume"):
+        job = ("run", "--env", "Production", "--job", "load_employees", "--customer", "acme")
+        job += ("--set", "hr_db.password=unused", "--")
+        example.ok(*job, "true")
+        stages = ("--env", "Production", "--first-customer", "acme", "--then", "1d")
+        example.ok("rollout", "add", "new_warehouse", "hr_db.pool_max=12", *stages)
+        assert example.run(*job, "false").status == 1
     lines = re.findall(r"^\s+ctx (.*)$", example.ok(*path[1:], "--help").out.partition("Example")[2], re.MULTILINE)
 
     assert lines

@@ -21,7 +21,12 @@ from configsvc.runner.tree.pinned_files import PinnedFiles
 def follow_renames(
     stores: Stores, files: Snapshot, renames: Renames, environments: Mapping[str, str] | None = None
 ) -> str | None:
-    """Tell the store of the renames that concern state, and say when it moves. `files` is about to be saved."""
+    """Tell the store of the renames that concern state or pauses, and say when state moves. `files` is about to be saved."""
+    for old, new in (environments or {}).items():
+        if (rollouts := files.rollouts(new)) and _is_embedded(stores) and not stores.is_absent:
+            from configsvc.store.local.rollouts import rename_with_files
+
+            rename_with_files(stores.database(), stores.project, old, rollouts.values())
     if not (found := _concerning_state(names := Names(files), renames, environments or {})):
         return None
     try:

@@ -68,7 +68,7 @@ class Project:
         self._publisher, self.changes = Publisher(*checker), Changes(*checker)
         self.webhooks = ProjectWebhooks(database.webhooks(name), caller, clock)
         self.renames = ProjectRenames(database, name, caller, clock)
-        self.state = ProjectJobState(database, name, caller, clock)
+        self.state = ProjectJobState(database, name, caller, clock, run_files=files)
         self.runs = ProjectRuns(database, name, caller, clock, files)
         people = People(database.transactions, name)
         self.admin = Administration(

@@ -34,6 +34,7 @@ from configsvc.store.local.permissions import (
     require_reading,
     require_selection,
 )
+from configsvc.store.local.rollout_reports import ReportedRollouts
 from configsvc.store.local.runs import permitted_report
 from configsvc.store.local.snapshot_cache import EMPTY_REVISION, open_revision
 from configsvc.store.local.state_listing import (
@@ -71,8 +72,12 @@ class ProjectJobState:
         caller: Caller,
         clock: Callable[[], datetime],
         files: Snapshot | None = None,
+        run_files: Callable[[], Snapshot] | None = None,
     ) -> None:
-        """With `files`, listing and mending use their schemas instead of the latest revision's."""
+        """With `files`, listing and mending use their schemas instead of the latest revision's.
+
+        `run_files` returns the workspace that the embedded store's runs read.
+        """
         self._states = States(database.transactions, project)
         self._database = database
         self._project = project
@@ -80,6 +85,7 @@ class ProjectJobState:
         self._caller = caller
         self._clock = clock
         self._files = files
+        self._run_files = run_files
 
     def read(self, owner: StateOwner, revision: int | None) -> builtins.list[StateValue]:
         is_runner = may(self._caller, FETCH)
@@ -101,12 +107,14 @@ class ProjectJobState:
         actor = self._caller.name or author
         started = self._clock() - timedelta(milliseconds=report.milliseconds or 0)
         require_renamed_owner(self._database, self._project, self._caller, owner, report.revision, started)
+        rollouts = ReportedRollouts(self._database, self._project, [report], self._clock, self._run_files)
         with self._states.writing(owner, report.revision, started) as transaction:
             now, newest = self._clock(), transaction.newest()
             if transaction.was_saved_by(report.run):
                 return []
             writer = ReportWriter(transaction.backend, transaction.connection, self._project, actor, now, wire.to_text)
-            if writer.write([report])[0].outcome != SUCCEEDED:
+            rollouts.record(transaction.connection, recorded := writer.write([report]))
+            if recorded[0].outcome != SUCCEEDED:
                 raise Refusal(
                     Problem("run-ended", "This run is already recorded as failed, so its state is not saved.")
                 )
