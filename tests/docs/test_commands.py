@@ -61,7 +61,7 @@ def test_each_command_has_examples_that_run(example, vault, path, command):
         job += ("--set", "hr_db.password=unused", "--")
         example.ok(*job, "true")
         stages = ("--env", "Production", "--first-customer", "acme", "--then", "1d")
-        example.ok("rollout", "add", "new_warehouse", "hr_db.pool_max=12", *stages)
+        example.ok("rollout", "add", "new_warehouse", "hr_db.port=6432", *stages)
         assert example.run(*job, "false").status == 1
     lines = re.findall(r"^\s+ctx (.*)$", example.ok(*path[1:], "--help").out.partition("Example")[2], re.MULTILINE)
 

@@ -21,7 +21,7 @@ from configsvc.runner.tree.pinned_files import PinnedFiles
 def follow_renames(
     stores: Stores, files: Snapshot, renames: Renames, environments: Mapping[str, str] | None = None
 ) -> str | None:
-    """Tell the store of the renames that concern state or pauses, and say when state moves. `files` is about to be saved."""
+    """Tell the store of renames that concern state or pauses, and say when state moves. `files` is not saved yet."""
     for old, new in (environments or {}).items():
         if (rollouts := files.rollouts(new)) and _is_embedded(stores) and not stores.is_absent:
             from configsvc.store.local.rollouts import rename_with_files
