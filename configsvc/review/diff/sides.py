@@ -87,8 +87,8 @@ class Side:
         plan = plan or self._variations.plan(Selection(self._environment, who.job, who.instance))
         return (self._variations.paired(plan, who.customer) if who.customer in self.customers else plan).entries
 
-    def staged_pairs(self) -> list[Who]:
-        """Return the pairs of a job and a customer that may have values of their own because of a rollout's stages."""
+    def staged_pairs(self, other: "Side") -> list[Who]:
+        """Return the pairs of a job and a customer that may differ from the other side in their own way, by a stage."""
         return []
 
     def has(self, who: Who) -> bool:

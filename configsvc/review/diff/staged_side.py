@@ -22,12 +22,12 @@ class StagedSide(Side):
         self._staged: dict[Who, dict[str, Preview | None]] = {}
         super().__init__(WithRollouts(snapshot, self._for_everyone), environment, job)
 
-    def staged_pairs(self) -> list[Who]:
+    def staged_pairs(self, other: Side) -> list[Who]:
         if len(self._for_everyone) == len(self._begun.counts):
             return []
         found = []
         for job in (who for who in self.plans if who.job and not who.customer):
-            is_special = bool(self._reached(job) or self.view(job))
+            is_special = bool(self._reached(job) or self.view(job) or other.view(job))
             for who in (job._replace(customer=customer) for customer in sorted(self.customers)):
                 if (rollouts := self._reached(who)) and (is_special or any(_may_vary(r, job) for r in rollouts)):
                     found.append(who)

@@ -24,7 +24,9 @@ class Comparison:
         self._old, self._new = old, new
         self._environment = environment
         self._two_environments = two_environments
-        self._contexts = contexts(old, new, all_pairs) | dict.fromkeys([*old.staged_pairs(), *new.staged_pairs()], 0)
+        self._contexts = contexts(old, new, all_pairs) | dict.fromkeys(
+            [*old.staged_pairs(new), *new.staged_pairs(old)], 0
+        )
         self._differing: dict[Who, list[str]] = {}
 
     def changes(self) -> Iterator[Change]:
