@@ -20,16 +20,21 @@ from configsvc.model.webhooks import EVENTS
 def queue_events(connection: Connection, project: str, entries: Iterable[AuditEntry]) -> None:
     """Queue events in the caller's transaction. A change's audit entries, one per environment, make one event."""
     events: dict[tuple[Any, ...], set[str]] = defaultdict(set)
+    rollouts: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
     for entry in entries:
         if entry.action in EVENTS:
             facts = (entry.action, entry.time, entry.actor, entry.revision, entry.detail.get("request"))
             events[facts, _about_rollout(entry)].update(filter(None, [entry.environment]))
+            if isinstance(edited := entry.detail.get("rollouts"), dict):
+                rollouts[facts] += [{"environment": entry.environment, "name": n, "kind": k} for n, k in edited.items()]
     if not events:
         return
     hooks = connection.execute(select(webhooks.c.name, webhooks.c.events).where(webhooks.c.project == project)).all()
     for (facts, more), environments in events.items():
         event = dict(zip(("event", "time", "actor", "revision", "request"), facts, strict=True))
         event |= {"project": project, "environments": [*sorted(environments)], **dict(more)}
+        if facts in rollouts:
+            event["rollouts"] = sorted(rollouts[facts], key=lambda rollout: (rollout["environment"], rollout["name"]))
         text = as_json(event)
         row = {"project": project, "id": secrets.token_hex(16), "event": text, "due": event["time"], "attempts": 0}
         if rows := [row | {"webhook": name} for name, wanted in hooks if event["event"] in json.loads(wanted)]:

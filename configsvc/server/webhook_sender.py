@@ -71,6 +71,8 @@ def _payload(address: str, id: str, event: Mapping[str, Any], public_url: str | 
         )
     else:
         sentence = f"{event['project']}: {actor} {_EVENT_PHRASES[event['event']].format_map(event)} for {where}."
+    if rollouts := ", ".join(f"{rollout['name']} {rollout['kind']}" for rollout in event.get("rollouts", ())):
+        sentence += f" Rollouts: {_shortened(rollouts)}."
     # This breaks Mattermost's @channel and Markdown's [text](address), and leaves an e-mail address whole.
     text = re.sub(r"(?<!\w)@|\](?=\()", rf"\g<0>{_ZERO_WIDTH_SPACE}", sentence)
     link, path = f" {url}" if url else "", urlsplit(address).path

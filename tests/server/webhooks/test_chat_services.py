@@ -6,10 +6,13 @@ from contextlib import closing
 import pytest
 
 from configsvc.db.database import Database
+from configsvc.model.revisions import Authorship
 from configsvc.server.settings import Settings
 from configsvc.server.webhook_sender import WebhookSender
 from configsvc.store.local.project import Project
+from tests.review.diff.test_rollouts import FILES, MOVE
 from tests.server.webhooks.test_webhooks import MANUAL, publish
+from tests.support.workspaces import encoded
 
 LINK = "https://ctx.test/ui/hr/history"
 SENTENCE = "hr: ana@example.com published revision 1 for Development, Hiddenenv, Production."
@@ -47,6 +50,18 @@ def test_teams_gets_an_adaptive_card_beside_the_events_fields(sent, path, public
     assert (card["type"], card["body"][0]["inlines"]) == ("AdaptiveCard", [{"type": "TextRun", "text": SENTENCE}])
     assert [action["url"] for action in card["actions"]] == ([LINK] if public_url else [])
     assert (body["event"], body["revision"]) == ("push", 1)
+
+
+def test_an_event_names_the_rollouts_that_its_change_edits(tmp_path, receiver):
+    with closing(Database(f"sqlite:///{tmp_path}/store.db")) as database:
+        project = Project(database, "hr")
+        project.webhooks.add("chat", "env:CHAT", (), "etl")
+        project.push(0, encoded(FILES | MOVE), Authorship("ana", "Start"))
+        WebhookSender(database, Settings(), {"CHAT": receiver.origin + SLACK}).send("hr", "chat")
+
+    body = json.loads(receiver.received[0][2])
+    assert body["rollouts"] == [{"environment": "Prod", "name": "move", "kind": "added"}]
+    assert body["text"] == "hr: ana published revision 1 for Copy, Prod. Rollouts: move added."
 
 
 def test_google_chat_gets_no_field_that_it_would_refuse(sent):
