@@ -21,7 +21,6 @@ from configsvc.resolve.context import context_of
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
 from configsvc.resolve.plan import Plan, Selection, restrict_plan, unread_references
 from configsvc.resolve.plan_json import readings_to_json, reference_to_json
-from configsvc.resolve.rollouts import expiry_of
 from configsvc.resolve.run_overrides import Names
 from configsvc.resolve.state import owner_of, with_state
 from configsvc.server.audit import Event, fetched, known_keys
@@ -128,8 +127,9 @@ class AnswerBuilder:
         if not isinstance(answer, Answer):
             return answer
         texts = (*request.selection.groups, *request.overridden, *(text for pair in request.sets for text in pair))
+        texts += tuple(name for name, _ in request.stages) if request.stages else ()
         if in_force and (effect := rollouts.effect_on(planned.dependencies)):
-            expiry = expiry_of(planned.plan, rollouts.by_name) if rollouts.may_end else None
+            expiry = rollouts.expiry(planned.plan)
             answer = answer._replace(rollouts_effect=effect, expires=expiry.isoformat().encode() if expiry else None)
         return answer._replace(
             in_force=in_force,

@@ -19,7 +19,7 @@ from configsvc.model.rollouts import RolloutProgress, StagesBegun, stages_to_tex
 from configsvc.resolve.layers import override_places
 from configsvc.resolve.plan import Plan, Selection
 from configsvc.resolve.rollout_progress import progress_of
-from configsvc.resolve.rollouts import rollout_errors, rollouts_for, stages_begun
+from configsvc.resolve.rollouts import expiry_of, rollout_errors, rollouts_for, stages_begun
 from configsvc.server.fetch.request import FetchRequest, StageCounts
 from configsvc.server.fetch.revisions import Dependencies, OpenRevision, Versions
 from configsvc.server.state_tracker import ProjectState
@@ -39,7 +39,6 @@ class RunRollouts:
         self.names = tuple(self.by_name)
         self.problems = problems
         self.overrides = [rollout for rollout in self.by_name.values() if rollout.place.job or rollout.place.customer]
-        self.may_end = any(rollout.schedule.until for rollout in self.by_name.values())
         self._by_key: dict[str, list[str]] = {}
         self._by_stem: dict[str, set[Hashable]] = {}
         for name, rollout in self.by_name.items():
@@ -50,6 +49,11 @@ class RunRollouts:
     def setting(self, plan: Plan) -> set[str]:
         """Return the names of those that set one of a plan's variables."""
         return {name for key in self._by_key.keys() & plan.entries.keys() for name in self._by_key[key]}
+
+    def expiry(self, plan: Plan) -> datetime | None:
+        """Return what `expiry_of` does, looking only at the variables that they set."""
+        own = {key: plan.entries[key] for key in self._by_key.keys() & plan.entries.keys()}
+        return expiry_of(plan._replace(entries=own), self.by_name)
 
     def effect_on(self, dependencies: Iterable[Dependencies]) -> frozenset[Hashable]:
         """Identify what they add to the documents that a result was built from. It is empty if they add nothing."""
@@ -70,9 +74,10 @@ class _Documents:
         self._shared: LRUCache[tuple[str, ...], RunRollouts] = LRUCache(256)
         places = [rollout.place for rollout in rollouts.values()]
         stages = [stage for rollout in rollouts.values() for stage in rollout.schedule.stages]
+        self.instances = {place.instance for place in places}
         self.jobs = {place.job for place in places}.union(*(stage.jobs for stage in stages))
         self.customers = {place.customer for place in places}.union(*(stage.customers for stage in stages))
-        """With `jobs`, the names that they mention. All other jobs and customers get the same rollouts."""
+        """The names that they mention. Runs that differ only in other names get the same rollouts."""
 
     def for_run(self, begun: StagesBegun, selection: Selection) -> RunRollouts:
         places = {place[1:] for place in override_places(selection, selection.environment)}
@@ -101,7 +106,8 @@ class Stages:
         _, job, instance, customer, _ = selection
         jobs, customers = self._documents.jobs, self._documents.customers
         key = (
-            (job, instance) if job in jobs else None,
+            job in jobs and job,
+            instance in self._documents.instances and instance,
             (root := root_job or job) in jobs and root,
             customer in customers and customer,
         )

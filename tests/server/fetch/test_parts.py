@@ -154,6 +154,7 @@ def test_composed_and_kept_results_equal_a_fresh_evaluation(history, cache_size,
                 continue
             kept[selection] = planned, in_force.effect_on(planned.dependencies)
             assert comparable(planned.plan) == comparable(expected)
+            assert in_force.expiry(planned.plan) == expected.expires
             sent = plan_from_json(json.loads(f'{{"revision":1,{planned.json_members()}}}'))
             assert comparable(sent) == comparable(expected)
             whole = evaluate(expected._replace(readings=readings), Stage.RUN, now)

@@ -144,7 +144,7 @@ def test_a_narrow_token_learns_nothing_of_the_rollouts_of_others(project):
                 f"{PAST}, customers: [globex]", values="db.port: 7"
             ),
             "environments/Prod/rollouts/globex_own.yaml": rollout(
-                PAST, values="mail.relay: “globex”", more="customer: globex"
+                PAST, values="mail.relay: globex", more="customer: globex"
             ),
             "environments/Prod/rollouts/mailing.yaml": rollout(f"{PAST}, jobs: [notify]", values="db.ratio: 7"),
         }
