@@ -3,6 +3,7 @@
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -11,6 +12,7 @@ from configsvc.model.access import AuditQuery
 from tests.server.estate import FILES, LOAD, audited, metric, prod_db, refusal, unless, values, watching
 from tests.support.hangs import running_proxy
 from tests.support.processes import program, wait_until
+from tests.support.runs import report
 from tests.support.servers import running_server
 
 
@@ -42,6 +44,29 @@ def test_each_replica_sees_every_change_at_once(project, replica):
         assert values(watcher.result())["port"] == 11
     project.direct.admin.revoke_token("cron", "etl")
     assert replica.request("GET", LOAD, token).status_code == 401
+
+
+def test_a_pause_holds_on_every_replica_and_a_resume_wakes_its_watchers(project, replica):
+    def record(number, status, rollouts):
+        run = report(number, status, environment="Prod", customer="acme", rollouts=rollouts)
+        project.direct.runs.record([run._replace(revision=project.direct.head().number)], "etl")
+
+    def publish(everyone):
+        stages = f"[{{from: 2020-01-01T00:00Z, customers: [acme]}}, {{from: {everyone}}}]"
+        project.publish({"environments/Prod/rollouts/move.yaml": f"set: {{db.host: new}}\nstages: {stages}"})
+
+    project.publish({"environments/Prod/customers/acme.yaml": ""})
+    record(1, 0, {})
+    publish(datetime.now(UTC) + timedelta(days=1))
+    with watching(replica, LOAD) as watcher:
+        record(2, 1, {"move": 1})
+        publish(everyone := datetime.now(UTC) + timedelta(seconds=0.5))
+        wait_until(lambda: datetime.now(UTC) > everyone + timedelta(seconds=0.2), "the second stage is due")
+        assert [values(each.request("GET", LOAD))["host"] for each in (project, replica)] == ["prod", "prod"]
+        assert values(replica.request("GET", f"{LOAD}&customer=acme"))["host"] == "new"
+        assert not watcher.done()
+        project.direct.rollouts.resume("Prod", "move", "etl")
+        assert values(project.request("GET", LOAD))["host"] == values(watcher.result())["host"] == "new"
 
 
 def test_runners_see_no_error_when_a_replica_is_killed_under_load(project, replica, folder, monkeypatch):
