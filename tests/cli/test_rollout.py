@@ -129,6 +129,19 @@ def test_list_tells_published_and_unpublished_apart(named):
     assert "is not published as it is" in refused(named, "finish", "pool", PRODUCTION)
 
 
+def test_list_shows_runs_and_a_pause(named):
+    run = ("run", PRODUCTION, "--job=load_employees", "--customer=acme", "--")
+    named.ok(*run, "true")
+    add(named, "--first-customer=acme", f"--then={LATER}", value="hr_db.port=1")
+    named.ok("push", "-m", "Roll out")
+    named.ok(*run, "true")
+    named.run(*run, "false")
+
+    [found] = listed(named)
+    assert (found["runs"]["succeeded"], found["runs"]["failed"]) == (1, 1)
+    assert f"paused by the run {found['paused']['run']}" in named.ok("rollout", "list").out
+
+
 def test_finish_changes_no_value_and_names_the_environments_that_inherit(named):
     add(named, f"--until={LAST}")
     named.ok("push", "-m", "Roll out")
