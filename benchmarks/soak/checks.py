@@ -22,6 +22,7 @@ from benchmarks.soak.records import (
     Failure,
     Records,
 )
+from benchmarks.soak.timetable import FIRST
 
 SECRET_SECONDS = 2
 """How long a server may cache a secret, according to the manual."""
@@ -110,6 +111,15 @@ def current_state(records: Records) -> Iterator[str]:
             yield f"The run {load.run} got a state from before an earlier success"
 
 
+def on_schedule(records: Records) -> Iterator[str]:
+    # A replica cannot wake a watcher while it is cut off from the store or busy with a burst.
+    disturbed = [(each.start, each.end) for each in (*records.outages, *records.bursts)]
+    calm = [a for a in records.awaited if not any(start <= a.end and a.start <= end for start, end in disturbed)]
+    for answer in (*records.rolled, *calm):
+        if answer.values not in records.timetable.contexts(answer.selection, answer.start, answer.end):
+            yield f"{_named(answer)} is not what the rollouts gave {answer.selection.customer} then: {answer.values}"
+
+
 def clear_refusals(records: Records) -> Iterator[str]:
     for failure in records.failures:
         if not _is_explained(failure, records):
@@ -167,10 +177,16 @@ def exercised(records: Records) -> Iterator[str]:
     """Check that enough happened, since an idle run would pass all the other checks."""
     served = {a.client for a in records.answers} | {p.client for p in records.pushes if isinstance(p.outcome, int)}
     served |= {load.client for load in records.loads if load.is_acknowledged}
+    served |= {answer.client for answer in records.rolled}
     yield from (f"{client} never succeeded" for client in records.clients if client not in served)
     yield from (f"Nothing was {how}" for how in FAULTS if how not in {outage.how for outage in records.outages})
     if not any((oracle.secret_in(answer.values) or ("", 1))[1] > 1 for answer in records.answers):
         yield "No rotated secret was served"
+    others = [answer for answer in records.rolled if answer.selection != FIRST]
+    if not any(answer.values["number"] for answer in others):
+        yield "No rollout was seen to reach everyone"
+    if {a.values["held"] for a in others if a.start > records.timetable.second_stage} != {False, True}:
+        yield "No rollout was seen to be paused and resumed"
     if not records.revoked_uses:
         yield "No revoked token was tried"
     guests = [a for a in records.answers if a.selection == oracle.GUEST and a.at is None]
@@ -185,6 +201,7 @@ CHECKS: dict[str, Callable[[Records], Iterator[str]]] = {
     "each acknowledged push is there once, and no refused one": pushed_once,
     "state moves with each success that is reported, and with no failure": moved_by_success,
     "each run gets the state of the last success": current_state,
+    "each answer has the rollouts of its moment, and none that is paused": on_schedule,
     "each failure is the right refusal for an outage or a burst then": clear_refusals,
     "no replica answers a revoked token": revoked_at_once,
     "nothing is served without the database or Vault": nothing_old,

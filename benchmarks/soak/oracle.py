@@ -11,7 +11,7 @@ SECRET = "soak-5ecre7"
 """Every secret starts with it."""
 VAULT_PATHS = ("secret/soak/0", "secret/soak/1")
 ENVIRONMENT = "Production"
-INCREMENTAL_JOB = "incremental"
+INCREMENTAL_JOB, ROLLED_JOB = "incremental", "rolled"
 _IN = f"environments/{ENVIRONMENT}"
 
 SLOTS = {
@@ -63,6 +63,8 @@ _FIXED = {
   url: {default: {template: "pg://${host}/${database}"}}
 """,
     f"schemas/jobs/{INCREMENTAL_JOB}.yaml": "variables: {trail: {state: true, required: false}}\n",
+    f"schemas/jobs/{ROLLED_JOB}.yaml": "uses: [rolled]\n",
+    "schemas/rolled.yaml": "variables: {number: {type: int, default: 0}, held: {type: bool, default: false}}\n",
     "schemas/source.yaml": "variables: {reads: {type: int, default: 0}}\n",
     "schemas/target.yaml": "variables: {writes: {type: int, default: 0}}\n",
     "schemas/place.yaml": """variables:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from benchmarks.soak.oracle import Selection
+from benchmarks.soak.timetable import Timetable
 
 REPLICAS = ("replica a", "replica b")
 POSTGRESQL, SESSIONS, VAULT = "PostgreSQL", "PostgreSQL's sessions", "Vault"
@@ -106,6 +107,11 @@ class RevokedUse(NamedTuple):
 @dataclass
 class Records:
     answers: list[Answer] = field(default_factory=list)
+    rolled: list[Answer] = field(default_factory=list)
+    """The answers for the job that gets the rollouts' values."""
+    awaited: list[Answer] = field(default_factory=list)
+    """What a watcher of that job held during the last moments of each wait."""
+    timetable: Timetable = field(default_factory=Timetable)
     failures: list[Failure] = field(default_factory=list)
     pushes: list[Push] = field(default_factory=list)
     loads: list[Load] = field(default_factory=list)

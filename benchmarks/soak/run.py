@@ -22,6 +22,13 @@ from benchmarks.soak.cluster import Cluster
 from benchmarks.soak.editors import CtxEditor, HttpEditor, SdkEditor
 from benchmarks.soak.loads import DatabaseLoader, Loader
 from benchmarks.soak.records import REFUSED, REPLICAS, UNKNOWN, Load, Records
+from benchmarks.soak.rollouts import (
+    DatabaseRolloutRunner,
+    HttpRolloutRunner,
+    Releaser,
+    RolloutWatcher,
+    SdkRolloutRunner,
+)
 from benchmarks.soak.runners import (
     CtxRunner,
     DatabaseRunner,
@@ -61,9 +68,13 @@ def _soak(cluster: Cluster, seconds: float, seed: int) -> None:
     records.credentials += [runner, editor]
     runners = (HttpRunner, HttpRunner, HttpRunner, GuestRunner, SdkRunner, DatabaseRunner, CtxRunner, Scheduler)
     workers: list[Client] = [kind(cluster, runner, seed) for kind in runners]
+    workers += [kind(cluster, runner, seed) for kind in (HttpRolloutRunner, SdkRolloutRunner, DatabaseRolloutRunner)]
+    workers.append(RolloutWatcher(cluster, runner, seed))
     writers: list[Client] = [kind(cluster, editor, seed) for kind in (HttpEditor, SdkEditor, CtxEditor)]
     writers.append(Admin(cluster, cluster.project.token, seed))
     writers += [kind(cluster, runner, seed) for kind in (Loader, DatabaseLoader)]
+    writers.append(releaser := Releaser(cluster, cluster.project.token, seed))
+    releaser.begin(seconds)
     records.writers = [one.name for one in writers]
     watchers = [kind(cluster, runner, seed, one) for kind in (HttpWatcher, SdkWatcher) for one in oracle.SELECTIONS]
     # Its threads are daemons, so a client that hangs fails the run and does not prolong it.
@@ -142,6 +153,7 @@ def _describe(records: Records, seconds: float, seed: int) -> None:
     print(f"{len(records.revoked_uses):>9,} fetches with a revoked token")
     line("outages", Counter(f"{outage.part} {outage.how}" for outage in records.outages))
     line("answers", Counter(answer.client.split()[0] for answer in records.answers))
+    line("answers with rollouts", Counter(answer.client.split()[0] for answer in records.rolled))
     line("failures", Counter(" and ".join(dict.fromkeys(f.codes)) or f.status for f in records.failures))
     line("pushes", Counter(outcome(push.outcome, push.message) for push in records.pushes))
     line("runs", Counter(map(ending, records.loads)))

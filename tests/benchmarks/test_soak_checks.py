@@ -24,6 +24,7 @@ from benchmarks.soak.records import (
     RevokedUse,
     Rotation,
 )
+from benchmarks.soak.timetable import Timetable
 
 COPY, LOAD = Selection("copy"), Selection("load")
 A, B = REPLICAS
@@ -46,6 +47,10 @@ def guest(start, revision=None, edits=None):
     return Answer("runner", GUEST, start, start + 0.1, revision, values)
 
 
+def rolled(start, customer, number, held):
+    return Answer("runner", Selection("rolled", customer), start, start + 0.1, 2, {"number": number, "held": held})
+
+
 def failure(start, status, *codes, said="", **others):
     return Failure("runner", start, start + 0.1, status, said, codes, **others)
 
@@ -58,6 +63,13 @@ def records():
             *(copy(8, 3, 2, "watcher"), load(11.5, 1), load(13, 2, "other watcher"), load(41, 2)),
             *(guest(90), guest(92, 4, 1), guest(94)),
         ],
+        timetable=Timetable(start=0, step=10, second_stage=20, resuming=50, resumed=54),
+        rolled=[
+            *(rolled(5, "acme", 1, True), rolled(5, None, 0, False), rolled(15, None, 1, False)),
+            *(rolled(25, None, 0, False), rolled(51, None, 0, True), rolled(52, None, 0, False)),
+            *(rolled(75, None, 3, True), rolled(605, "acme", 0, True)),
+        ],
+        awaited=[rolled(8, "acme", 1, True), rolled(22, "acme", 1, True)],
         failures=[
             failure(22, UNAVAILABLE, "store-unreachable"),
             failure(42, UNAVAILABLE, "vault-sealed", needs_vault=True),
@@ -138,6 +150,12 @@ DOCTORED = {
     "a-failure-recorded-as-a-success": ("moved_by_success", "successes", "failed"),
     "an-old-watermark": ("current_state", "loads", Load("loader", "b", 6, 7, [], 7, 7)),
     "a-watermark-of-a-failure": ("current_state", "loads", Load("loader", "b", 6, 7, ["a", "failed"], 7, 7)),
+    "a-stage-begins-early": ("on_schedule", "rolled", rolled(9, None, 1, False)),
+    "a-stage-begins-late": ("on_schedule", "rolled", rolled(11, None, 0, False)),
+    "a-value-past-its-end": ("on_schedule", "rolled", rolled(21, "acme", 1, True)),
+    "a-pause-is-ignored": ("on_schedule", "rolled", rolled(25, None, 0, True)),
+    "a-resume-is-ignored": ("on_schedule", "rolled", rolled(55, None, 0, False)),
+    "a-watcher-sleeps-through-a-stage": ("on_schedule", "awaited", rolled(62, "acme", 0, True)),
     "no-outage": ("clear_refusals", "failures", failure(15, UNAVAILABLE, "store-unreachable")),
     "a-500": ("clear_refusals", "failures", failure(22, "HTTP 500", "store-unreachable")),
     "the-wrong-cause": ("clear_refusals", "failures", failure(22, UNAVAILABLE, "store-login")),
@@ -175,7 +193,8 @@ def test_a_doctored_run_fails(records, check, field, item):
 
 
 @pytest.mark.parametrize(
-    ("check", "field"), [("flat_memory", "memory"), ("exercised", "outages"), ("exercised", "revoked_uses")]
+    ("check", "field"),
+    [("flat_memory", "memory"), ("exercised", "outages"), ("exercised", "revoked_uses"), ("exercised", "rolled")],
 )
 def test_what_was_not_recorded_does_not_pass(records, check, field):
     getattr(records, field).clear()
