@@ -46,7 +46,7 @@ def _pauses(connection: Connection, project: str, ids: Collection[str]) -> dict[
     found = defaultdict(list)
     for batch in batches(ids):
         for row in connection.execute(query.where(rollout_pauses.c.rollout.in_(batch))):
-            found[row.rollout].append(Pause(row.paused, row.resumed, row.run))
+            found[row.rollout].append(Pause(row.paused, row.resumed, row.run, row.stages))
     return found
 
 

@@ -107,7 +107,7 @@ class RolloutRuns:
                     detail["status"] = run.status
                     selection = current.environment, run.job, run.instance, run.customer
                     entry = AuditEntry(time, run.actor, PAUSE_ACTION, *selection, run.revision, detail)
-                    self._log.pause(history, run.id, entry)
+                    self._log.pause(history, run.id, entry, begun)
                 return
 
     def _succeeded_before(self, run: RecordedRun, id: str, from_files: bool) -> bool:

@@ -101,9 +101,9 @@ class RolloutLog:
         self.connection.execute(removing.values(state=REMOVED))
         renew_stamp(self.connection, self.project)
 
-    def pause(self, history: RolloutHistory, run: str, entry: AuditEntry) -> None:
+    def pause(self, history: RolloutHistory, run: str, entry: AuditEntry, stages: int | None = None) -> None:
         row = {"project": self.project, "rollout": history.id, "number": len(history.pauses)}
-        self.connection.execute(insert(rollout_pauses), row | {"paused": entry.time, "run": run})
+        self.connection.execute(insert(rollout_pauses), row | {"paused": entry.time, "run": run, "stages": stages})
         self._announce(entry)
 
     def resume(self, history: RolloutHistory, entry: AuditEntry) -> None:

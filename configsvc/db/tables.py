@@ -534,6 +534,7 @@ rollout_pauses = Table(
     Column("number", Integer),
     Column("paused", Instant, nullable=False),
     Column("resumed", Instant),
+    Column("stages", Integer),
     Column("run", Text, nullable=False),
     PrimaryKeyConstraint("project", "rollout", "number"),
 )

@@ -32,6 +32,11 @@ class Pause(NamedTuple):
     end: datetime | None = None
     run: str | None = None
     """The ID of the run that failed."""
+    stages: int | None = None
+    """How many stages had begun. The others stay held even if an edit dates them before the pause."""
+
+    def holds(self, earlier_stages: int, time: datetime) -> bool:
+        return self.start < time or (self.stages is not None and self.stages <= earlier_stages)
 
 
 class RolloutProgress(NamedTuple):
@@ -56,15 +61,16 @@ class Schedule(NamedTuple):
                 break
             time = max([stage.start, *times[-1:], *successes[-1:]])
             for pause in progress.pauses if times else ():
-                if pause.start < time and pause.end is None:
-                    return times
-                if pause.start < time and pause.end:
+                if pause.holds(len(times), time):
+                    if pause.end is None:
+                        return times
                     time = max(time, pause.end)
             times.append(time)
         return times
 
     def stages_begun(self, now: datetime, progress: RolloutProgress) -> int:
         """Return how many stages have begun, or 0 once the rollout has ended."""
+        progress = progress._replace(pauses=[pause for pause in progress.pauses if pause.start <= now])
         return 0 if self.has_ended(now) else sum(time <= now for time in self.start_times(progress))
 
     def has_ended(self, now: datetime) -> bool:

@@ -160,6 +160,14 @@ def test_a_pause_survives_edits_renames_and_a_cancel_that_is_rolled_back(store):
 
 
 @sqlite_only
+def test_a_pause_holds_a_stage_that_an_edit_dates_before_it_and_does_not_change_the_past(store):
+    store.run(1, GOT)
+    store.publish({NEW: rollout(then=1.5)})
+
+    assert (store.stages(), store.stages(at=1.75)) == (1, 2)
+
+
+@sqlite_only
 def test_a_later_rollout_of_the_same_name_starts_clean(store):
     store.run(1, GOT)
     store.publish({NEW: None})

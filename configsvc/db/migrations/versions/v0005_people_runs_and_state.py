@@ -154,6 +154,7 @@ def _add_rollouts() -> None:
         Column("number", Integer),
         Column("paused", BigInteger, nullable=False),
         Column("resumed", BigInteger),
+        Column("stages", Integer),
         Column("run", Text, nullable=False),
         PrimaryKeyConstraint("project", "rollout", "number"),
     )
