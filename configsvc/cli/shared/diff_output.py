@@ -17,7 +17,7 @@ _MAX_VALUES_WIDTH = 60
 _MAX_JOBS = 40
 _MAX_ROWS_OF_FORMULA = 12
 _ROWS_KEPT = 4
-_COLOURS = {ADDED: "green", REMOVED: "red", CHANGED: "yellow", UNCHANGED: None}
+_COLOURS = {ADDED: "green", REMOVED: "red", CHANGED: "yellow", UNCHANGED: "reset"}
 _NOT_SET = Marked("(not set)")
 
 

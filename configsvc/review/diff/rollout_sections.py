@@ -31,9 +31,9 @@ def without_finished(diff: Diff) -> Diff:
     covered = {change_key(change) for each in finished for change in each.covered}
     changes = tuple(change for change in diff.changes if change_key(change) not in covered)
     names = {each.environment for each in finished}
-    others = [*changes, *(each for each in diff.rollouts if each not in finished)]
+    others = {each.environment for each in changes} | {each.environment for each in diff.rollouts}
     # The jobs are those of all environments together, so they all stay if another environment differs too.
-    is_alone = len(names) == 1 and all(each.environment in names for each in others)
+    is_alone = len(names) == 1 and others <= names
     is_alone &= all(set(item.environments) <= names for item in diff.declarations)
     same = {job for each in finished for job in each.unaffected_jobs} if is_alone else set()
     same -= {job for each in diff.rollouts if each not in finished for job in each.jobs}

@@ -5,12 +5,13 @@ from itertools import product
 
 import pytest
 
+from configsvc.model.problems import errors
 from configsvc.model.rollouts import StagesBegun
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.rollouts import select_with_rollouts
 from configsvc.review.diff.compare import compare
 from configsvc.review.diff.previews import previews
-from tests.support.workspaces import snapshot
+from tests.support.workspaces import problems, snapshot
 
 JOBS, CUSTOMERS = ("load", "report", "mail"), ("acme", "globex", "initech")
 FILES = {
@@ -38,7 +39,7 @@ def project(rng):
         stages = "".join(f"{{from: 2027-01-09T02:00Z, {each}}}, " for each in rng.sample(audiences, 2))
         text = f"{owner}set: {{db.{name}: {value}}}\nstages: [{stages}{{from: 2027-01-10T02:00Z}}]"
         files[f"environments/Prod/rollouts/{name}.yaml"] = text
-    return snapshot(files)
+    return project(rng) if errors(problems(files)) else snapshot(files)
 
 
 def begun(rng):
