@@ -7,13 +7,14 @@ import click
 from configsvc.cli.shared.diff_output import print_diff, wrap_names
 from configsvc.cli.shared.editing import run_edit
 from configsvc.cli.shared.invocation import stores_with_progress
-from configsvc.cli.shared.options import completer_for, format_option, store_options
+from configsvc.cli.shared.options import completer_for, format_option, name_option, store_options
 from configsvc.cli.shared.output import print_json, print_lines, printable, styled
 from configsvc.commands import promote as promotion
 from configsvc.commands.promote import Promoted
 from configsvc.commands.shared.save import Saved
 from configsvc.model.data import Data
 from configsvc.resolve.plan import Selection
+from configsvc.review.diff.sides import Who
 from configsvc.review.promote import REASONS, Skipped
 from configsvc.store import wire
 
@@ -24,9 +25,20 @@ from configsvc.store import wire
 @click.argument("names", metavar="[GROUP[.NAME]]...", nargs=-1, shell_complete=completer_for("variables"))
 @store_options
 @click.option("--all", "everything", is_flag=True, help="Promote every group, and the jobs' own variables.")
+@name_option("--job", "job", "Change only what this job gets, with overrides.")
+@name_option("--customer", "customer", "Change only what this customer gets, with overrides.")
 @click.option("--dry-run", is_flag=True, help="Show what would change without writing anything.")
 @format_option("table", "json")
-def promote(source: str, target: str, names: tuple[str, ...], everything: bool, dry_run: bool, output: str) -> None:
+def promote(
+    source: str,
+    target: str,
+    names: tuple[str, ...],
+    everything: bool,
+    job: str | None,
+    customer: str | None,
+    dry_run: bool,
+    output: str,
+) -> None:
     """Copy values and overrides into another environment's files.
 
     Afterwards, jobs get the same values in TO as in FROM. Secrets and per_environment values are not copied, and are
@@ -36,13 +48,14 @@ def promote(source: str, target: str, names: tuple[str, ...], everything: bool, 
     Examples:
       ctx promote Production Test --all --dry-run
       ctx promote Production Test hr_db.pool_max
+      ctx promote Production Test --job load_employees
     """
-    if bool(names) == everything:
+    if (names and everything) or not (names or everything or job or customer):
         raise click.UsageError("Either name the groups or variables to promote, or use --all.")
 
     def edit() -> Saved:
         with stores_with_progress() as stores:
-            done = promotion.promote(stores, source, target, names or None, dry_run)
+            done = promotion.promote(stores, source, target, names or None, dry_run, Who(job, None, customer))
         if output == "json":
             skipped: list[Data] = [{"variable": v, **who._asdict(), "reason": why} for v, who, why in done.skipped]
             print_json(wire.to_json(done.diff) | {"left": skipped, "files": list(done.saved.files), "dry_run": dry_run})

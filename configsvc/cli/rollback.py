@@ -14,6 +14,7 @@ from configsvc.commands import rollback as rollbacks
 from configsvc.commands.shared.author import authorship
 from configsvc.model.data import Data
 from configsvc.model.diff import Diff
+from configsvc.review.rollback.scope import RollbackScope
 from configsvc.store import wire
 
 
@@ -22,11 +23,20 @@ from configsvc.store import wire
 @store_options
 @name_option("--env", "environment", "Only this environment.")
 @name_option("--group", "group", "Only this group.")
+@name_option("--job", "job", "Only this job.")
+@name_option("--customer", "customer", "Only this customer.")
 @click.option("-m", "--message", default="", help="The reason for the rollback.")
 @click.option("--dry-run", is_flag=True, help="Show the changes and whether they need approval, without publishing.")
 @format_option("text", "json")
 def rollback(
-    revision: str, environment: str | None, group: str | None, message: str, dry_run: bool, output: str
+    revision: str,
+    environment: str | None,
+    group: str | None,
+    job: str | None,
+    customer: str | None,
+    message: str,
+    dry_run: bool,
+    output: str,
 ) -> None:
     """Publish a new revision with the content of an earlier revision, tag or time. In a workspace, also pull it.
 
@@ -34,15 +44,17 @@ def rollback(
     Examples:
       ctx rollback 1 --env Production --dry-run
       ctx rollback 1 --env Production
+      ctx rollback 1 --env Production --job load_employees
     """
     if os.environ.get("CTX_ENV") and not environment:
         raise click.UsageError("CTX_ENV is set: give --env to roll back one environment, or unset it for all.")
+    scope = RollbackScope(environment, group, job, customer)
     if dry_run:
-        _preview(revision, environment, group, output)
+        _preview(revision, scope, output)
         return
     with stores_with_progress() as stores:
         by = authorship(os.environ, stores.workspace, message)
-        target, published, pulled, warnings = rollbacks.rollback(stores, revision, by, environment, group)
+        target, published, pulled, warnings = rollbacks.rollback(stores, revision, by, scope)
     number = published.revision.number
     fields: dict[str, Data] = {
         "revision": number,
@@ -68,9 +80,9 @@ def rollback(
         print_pulled(pulled)
 
 
-def _preview(revision: str, environment: str | None, group: str | None, output: str) -> None:
+def _preview(revision: str, scope: RollbackScope, output: str) -> None:
     with stores_with_progress() as stores:
-        head, target, preview = rollbacks.preview(stores, revision, environment, group)
+        head, target, preview = rollbacks.preview(stores, revision, scope)
     diff, protected = (preview.diff, preview.protected) if preview else (Diff(), ())
     print_problems(preview.warnings if preview else ())
     if output == "json":

@@ -6,6 +6,7 @@ from configsvc.commands.pull import Pulled, pull
 from configsvc.commands.shared.stores import Stores
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.revisions import Authorship, Published
+from configsvc.review.rollback.scope import RollbackScope
 
 
 class RolledBack(NamedTuple):
@@ -15,19 +16,19 @@ class RolledBack(NamedTuple):
     warnings: list[Problem]
 
 
-def preview(stores: Stores, at: str, environment: str | None, group: str | None) -> tuple[int, int, Published | None]:
+def preview(stores: Stores, at: str, scope: RollbackScope) -> tuple[int, int, Published | None]:
     """Return the head's number, the target's number, and what the rollback would publish, if anything."""
     head, target = stores.revision("head").number, stores.revision(at).number
-    return head, target, stores.store.preview_rollback(head, str(target), environment, group)
+    return head, target, stores.store.preview_rollback(head, str(target), *scope)
 
 
-def rollback(stores: Stores, at: str, by: Authorship, environment: str | None, group: str | None) -> RolledBack:
+def rollback(stores: Stores, at: str, by: Authorship, scope: RollbackScope) -> RolledBack:
     """Roll the store back, then pull. A failed pull is only a warning, since the store has already changed."""
     target = stores.revision(at).number
-    what = " in ".join(filter(None, (group, environment)))
+    what = scope.label
     message = by.message or f"Roll {what and what + ' '}back to revision {target}"
     # It comes from the store's history, not from the commit that happens to be checked out.
-    published = stores.store.rollback(str(target), Authorship(by.author, message), environment, group)
+    published = stores.store.rollback(str(target), Authorship(by.author, message), *scope)
     pulled, warnings = None, list(published.warnings)
     try:
         if stores.workspace and not published.request:

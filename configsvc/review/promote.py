@@ -25,12 +25,14 @@ from configsvc.model.definitions import (
     Literal,
     Origin,
     Template,
+    inputs,
     is_inheritable,
 )
-from configsvc.model.problems import Problem, refuse_errors
+from configsvc.model.problems import Problem, Refusal, refuse_errors
 from configsvc.model.variables import JOB, Variable, applies
 from configsvc.resolve.layers import Layers
 from configsvc.resolve.plan import Entry, Selection
+from configsvc.resolve.select import check_selection, selected_variables
 from configsvc.resolve.validate import validate
 from configsvc.review.diff.sides import Who
 from configsvc.review.variable_names import keys_named
@@ -44,11 +46,14 @@ REASONS = {
     "new-customer": "{target} has no such customer; `ctx set --customer` adds one",
     "per-customer": "The customer has no value of its own in {source}",
     "inherited-override": "{target} inherits an override that its own files cannot cancel",
+    "shared-override": "An override that other jobs or customers share is in the way",
     "other-inputs": "Computed from values that still differ",
     "not-chosen": "Not chosen",
 }
 
 _NO_VALUE = Definition(Literal(None), Origin(Layer.DEFAULT))
+
+EVERYONE = Who()
 
 ChosenContexts: TypeAlias = Mapping[str, Collection[Who]]
 """For each variable, the only contexts to promote. A variable that is not listed is promoted with all its overrides."""
@@ -74,7 +79,7 @@ class Promotion(NamedTuple):
     edits: list[Edit]
     skipped: list[Skipped]
     keys: set[str]
-    """All the variables that were asked for."""
+    """All the variables that were asked for. For one job, only those that it needs."""
 
 
 def plan_promotion(
@@ -84,9 +89,11 @@ def plan_promotion(
     end: str,
     names: Collection[str] | None,
     only: ChosenContexts | None = None,
+    owner: Who = EVERYONE,
 ) -> Promotion:
     """Plan a promotion from `start` in `source` to `end` in `target`. If `names` is None, promote every variable.
 
+    With an `owner`, only the files of that job or customer change, so a shared value becomes its override.
     Raise Refusal for an unknown name, or if a problem makes it unclear what would be copied or replaced.
     """
     source_files, target_files, trial = (
@@ -95,15 +102,32 @@ def plan_promotion(
         _EnvironmentFiles(_ScratchView(target), end),
     )
     keys = keys_named([*source.group_names, *target.group_names, JOB] if names is None else names, source, target)
-    subjects = sorted(s for s in {*source_files.variables, *target_files.variables} if s.key in keys)
+    for side in (source_files, target_files) if owner != EVERYONE else ():
+        check_selection(side.snapshot, Selection(side.environment, *owner))
+    if owner.job:
+        needed = source_files.needed_by(owner) | target_files.needed_by(owner)
+        if unused := [name for name in names or () if needed.isdisjoint(keys_named([name], source, target))]:
+            message = f"The job {owner.job} does not use {', '.join(unused)}."
+            raise Refusal(Problem("not-used", message, "Name only what it uses, or nothing to promote all of that."))
+        keys &= needed
     promoters = [
-        _Promoter(subject, source_files, target_files, trial, (only or {}).get(subject.key)) for subject in subjects
+        _Promoter(subject, source_files, target_files, trial, (only or {}).get(subject.key), owner)
+        for subject in sorted({*source_files.variables, *target_files.variables})
+        if subject.key in keys and within(Who(subject.job or None), owner) is not None
     ]
     copied = {promoter.subject.key for promoter in promoters if not promoter.blocked_by}
     refuse_errors(p for p in validate(source, [start]) if p.variable is None or p.variable in copied)
     refuse_errors([*source_files.problems(keys), *target_files.problems(keys)])
     edits = [edit for promoter in promoters for edit in promoter.run()]
     return Promotion(edits, [skip for promoter in promoters for skip in promoter.skipped], keys)
+
+
+def within(context: Who, owner: Who) -> Who | None:
+    """Narrow a context to a job and a customer. Return None if it is another job's or customer's."""
+    names = (owner.job, context.job), (owner.customer, context.customer)
+    if any(own and other and own != other for own, other in names):
+        return None
+    return Who(owner.job or context.job, context.instance, owner.customer or context.customer)
 
 
 class _Subject(NamedTuple):
@@ -157,6 +181,18 @@ class _EnvironmentFiles:
         for settings in map(self.snapshot.settings, self._places):
             yield from () if settings.readable else settings.problems
 
+    def needed_by(self, owner: Who) -> set[str]:
+        """Return the variables that a job gets, and those that they are computed from in any of its contexts."""
+        pending = [v.key for _, v in selected_variables(self.snapshot, Selection(self.environment, owner.job))]
+        found: set[str] = set()
+        while pending:
+            if (key := pending.pop()) not in found:
+                found.add(key)
+                subject = _Subject(key, (owner.job or "") if key.startswith(f"{JOB}.") else "")
+                for context in filter(None, (within(each, owner) for each in (owner, *self.overriders[subject]))):
+                    pending += inputs(self.winner(subject, context).source)
+        return found
+
     def entry(self, subject: _Subject, context: Who) -> Entry:
         return self._layers(context).entry(*self.variables[subject])
 
@@ -195,14 +231,21 @@ class _Promoter:
         target_files: _EnvironmentFiles,
         trial: _EnvironmentFiles,
         chosen: Collection[Who] | None,
+        owner: Who,
     ) -> None:
         self.subject, self._source, self._target, self._trial = subject, source_files, target_files, trial
         self._declared = [
             side.variables[subject][1] for side in (source_files, target_files) if subject in side.variables
         ]
         self._variable = self._declared[-1]
-        self._base = Who(subject.job or None)
-        self._explicit = {self._base, *source_files.overriders[subject], *target_files.overriders[subject]}
+        self._has_owner = owner != EVERYONE
+        self._base = owner._replace(job=subject.job or owner.job)
+        overriders = (within(each, owner) for side in (source_files, target_files) for each in side.overriders[subject])
+        # A customer's promotion adds no instance, since all customers would get it.
+        self._explicit = {
+            self._base,
+            *(each for each in overriders if each and (not owner.customer or target_files.has_instance(each))),
+        }
         self._chosen = chosen
         self._explicit.update(context for context in chosen or () if self._exists(context))
         self._written: dict[Place, _Goal] = {}
@@ -223,10 +266,13 @@ class _Promoter:
             for context, goal in goals.items():
                 self._apply_goal(context, goal, force=hiding and context == self._base)
             if all(self._is_met(*goal) for goal in goals.items()):
-                return [edit for place in places if (edit := self._edit(place))]
+                edits = [edit for place in places if (edit := self._edit(place))]
+                written = (self._written[edit.place].definition for edit in edits if edit.text is not None)
+                if all(is_inheritable(definition.source) for definition in written):
+                    return edits
             for place in places:
                 self._restore(place)
-        self._skip(self._base, "inherited-override")
+        self._skip(self._base, "shared-override" if self._has_owner else "inherited-override")
         return []
 
     def _blocking_reason(self) -> str | None:
@@ -264,13 +310,15 @@ class _Promoter:
         if reason is None:
             return _Goal(offered, self._source)
         layer = None if context.instance and context.customer else self._place(context).layer
-        is_explicit = context == self._base or layer in (offered.origin.layer, current.origin.layer)
+        # An owner's new override would also hide, or conflict with, the overrides and secrets that it shares.
+        is_shared = self._has_owner and (current.origin.layer > Layer.GROUP or not is_inheritable(current.source))
+        is_explicit = is_shared or context == self._base or layer in (offered.origin.layer, current.origin.layer)
         if is_explicit and (reason == "new-customer" or self._differs(context)):
             self._skip(context, reason)
         # A value that is not replaced may be inherited. It then has to be repeated if a new value would hide it.
         return (
             _Goal(current, self._target)
-            if current.origin.layer is layer and self._target.has_job(context.job)
+            if (is_shared or current.origin.layer is layer) and self._target.has_job(context.job)
             else None
         )
 

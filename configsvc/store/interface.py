@@ -70,10 +70,26 @@ class Store(Protocol):
         commit that holds exactly the resulting documents and descends from everything that is published.
         """
 
-    def rollback(self, at: str, authorship: Authorship, environment: str | None, group: str | None) -> Published:
-        """Publish the content of an earlier revision again, or only that of one environment or group."""
+    def rollback(
+        self,
+        at: str,
+        authorship: Authorship,
+        environment: str | None,
+        group: str | None,
+        job: str | None = None,
+        customer: str | None = None,
+    ) -> Published:
+        """Publish the content of an earlier revision again, or only that of an environment, group, job or customer."""
 
-    def preview_rollback(self, parent: int, at: str, environment: str | None, group: str | None) -> Published | None:
+    def preview_rollback(
+        self,
+        parent: int,
+        at: str,
+        environment: str | None,
+        group: str | None,
+        job: str | None = None,
+        customer: str | None = None,
+    ) -> Published | None:
         """Return what a rollback would do on top of the head, `parent`, or None if nothing. Nothing is stored."""
 
     def log(

@@ -67,6 +67,8 @@ class Rollback(_CommitDetails):
     at: Version
     environment: Name | None = None
     group: Name | None = None
+    job: Name | None = None
+    customer: Name | None = None
 
 
 @router.post("/revisions", response_model=schema(Published), responses=_AWAITS_APPROVAL)
@@ -78,8 +80,10 @@ def push(store: ProjectFor, given: Push) -> Response:
 
 @router.post("/rollback", response_model=schema(Published), responses=_AWAITS_APPROVAL)
 def rollback(store: ProjectFor, given: Rollback) -> Response:
-    """Publish a new revision with the content of an earlier one, or of one environment or group in it."""
-    return _respond(store.rollback(given.at, given.authorship, given.environment, given.group))
+    """Publish a new revision with the content of an earlier one, or of an environment, group, job or customer."""
+    return _respond(
+        store.rollback(given.at, given.authorship, given.environment, given.group, given.job, given.customer)
+    )
 
 
 @router.get("/rollback", response_model=schema(wire.Preview))
@@ -89,9 +93,11 @@ def preview_rollback(
     at: Version,
     environment: Name | None = None,
     group: Name | None = None,
+    job: Name | None = None,
+    customer: Name | None = None,
 ) -> Response:
     """Show what a rollback would do. This changes nothing."""
-    return respond(wire.Preview(store.preview_rollback(parent, at, environment, group)))
+    return respond(wire.Preview(store.preview_rollback(parent, at, environment, group, job, customer)))
 
 
 def _respond(published: Published) -> Response:

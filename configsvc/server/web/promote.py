@@ -83,12 +83,18 @@ def _preview(request: Request, session: Session, form: Promotion, previewed: int
     with attempt(request) as result:
         copied = _copy_values(request, session, form, head)
         reasons = {key: text.format(source=copied.source, target=copied.target) for key, text in REASONS.items()}
-        result.context = {"left": copied.skipped, "reasons": reasons}
+        result.context = {"left": copied.skipped, "reasons": reasons, "warnings": copied.warnings}
         if copied.documents:
             requested = head.number, *copied.documents.items()
             preview = cached_review(session, requested, lambda: session.project.preview(head.number, copied.documents))
             result.context |= {"preview": preview, "shown": paged_diffs.effect(request, preview.diff)}
-    context = {"left": [], "preview": None, "since": since, "problems": [*notices, *result.problems]} | result.context
+    context = {
+        "left": [],
+        "warnings": [],
+        "preview": None,
+        "since": since,
+        "problems": [*notices, *result.problems],
+    } | result.context
     status = 409 if notices else result.status
     message = form.message or _default_message(form)
     return page(request, "promote.html", status, form=form, parent=head.number, message=message, **context)

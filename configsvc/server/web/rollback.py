@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.revisions import HEAD_MOVED, Authorship
+from configsvc.review.rollback.scope import RollbackScope
 from configsvc.server.web import paged_diffs
 from configsvc.server.web.rendering import fingerprint, page, redirect
 from configsvc.server.web.review_cache import cached_review
@@ -18,7 +19,7 @@ router = APIRouter(prefix="/ui/{project}")
 
 _OTHER_SELECTION = Problem(
     "other-selection",
-    "Nothing was published, because the environment or group differs from the one in the preview.",
+    "Nothing was published, because the environment, group, job or customer differs from the one in the preview.",
     "This is what your choice would do.",
     warning=True,
 )
@@ -28,17 +29,24 @@ class Rollback(BaseModel):
     to: str = ""
     env: str = ""
     group: str = ""
+    job: str = ""
+    customer: str = ""
     parent: int = 0
     message: str = ""
     previewed: str = ""
-    """The description of the selection that was previewed. The user may have changed `env` and `group` since."""
+    """The description of the selection that was previewed. The user may have changed it since."""
     shown: str = ""
     preview: bool = False
 
     @property
+    def scope(self) -> RollbackScope:
+        return RollbackScope(
+            self.env or None, *(name.strip() or None for name in (self.group, self.job, self.customer))
+        )
+
+    @property
     def description(self) -> str:
-        what = " in ".join(filter(None, (self.group, self.env)))
-        return f"Roll {what or 'everything'} back to revision {self.to}"
+        return f"Roll {self.scope.label or 'everything'} back to revision {self.to}"
 
 
 @router.get("/rollback")
@@ -54,15 +62,14 @@ def rollback(request: Request, session: SessionFor, form: Annotated[Rollback, Fo
     message = "" if form.message == form.previewed else form.message.strip()
     form = form.model_copy(update={"group": form.group.strip(), "message": message})
     if form.preview:
-        return redirect(request, "rollback", to=form.to, env=form.env, group=form.group, message=message)
+        chosen = form.model_dump(include={"to", "env", "group", "job", "customer", "message"})
+        return redirect(request, "rollback", **chosen)
     if form.description != form.previewed:
         return _preview(request, session, form, _OTHER_SELECTION)
     by = Authorship(session.caller.name or "", message or form.description)
     try:
         session.only_if(lambda: _fingerprint(session, form) == form.shown, MOVED)
-        return outcome(
-            request, session.project.rollback(form.to, by, form.env or None, form.group or None, form.parent)
-        )
+        return outcome(request, session.project.rollback(form.to, by, *form.scope, parent=form.parent))
     except Refusal as refusal:
         if refusal.problems[0].code != HEAD_MOVED:
             raise
@@ -70,7 +77,7 @@ def rollback(request: Request, session: SessionFor, form: Annotated[Rollback, Fo
 
 
 def _fingerprint(session: Session, form: Rollback) -> str:
-    return fingerprint(form.env, form.group, publishing_terms(session))
+    return fingerprint(*form.scope, publishing_terms(session))
 
 
 def _preview(request: Request, session: Session, form: Rollback, *notices: Problem) -> Response:
@@ -81,7 +88,7 @@ def _preview(request: Request, session: Session, form: Rollback, *notices: Probl
     form = form.model_copy(update=pinned)
     form.shown = _fingerprint(session, form)
     with attempt(request) as result:
-        requested = form.parent, form.to, form.env or None, form.group or None
+        requested = form.parent, form.to, *form.scope
         if preview := cached_review(session, requested, lambda: store.preview_rollback(*requested)):
             result.context = {
                 "preview": preview,

@@ -23,7 +23,8 @@ from configsvc.model.revisions import (
 )
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import check_selection
-from configsvc.review.rollback import rollback_changes
+from configsvc.review.rollback.changes import rollback_changes
+from configsvc.review.rollback.scope import RollbackScope
 from configsvc.store.local import visibility
 from configsvc.store.local.administration import Administration
 from configsvc.store.local.approvals import GroupGrant
@@ -31,7 +32,14 @@ from configsvc.store.local.blame import blame
 from configsvc.store.local.change_requests import Changes
 from configsvc.store.local.context_history import ContextHistory
 from configsvc.store.local.former_names import FormerNames
-from configsvc.store.local.permissions import EDIT, VIEW, hiding_other_names, require, require_tagging
+from configsvc.store.local.permissions import (
+    EDIT,
+    VIEW,
+    hiding_other_names,
+    require,
+    require_selection,
+    require_tagging,
+)
 from configsvc.store.local.publishing import Publisher
 from configsvc.store.local.revisions import check_tag_name, find_revision
 from configsvc.store.local.rollouts import ProjectRollouts
@@ -122,24 +130,40 @@ class Project:
         return self._visible_result(self._publisher.preview(parent, changes))
 
     def rollback(
-        self, at: str, authorship: Authorship, environment: str | None, group: str | None, parent: int | None = None
+        self,
+        at: str,
+        authorship: Authorship,
+        environment: str | None,
+        group: str | None,
+        job: str | None = None,
+        customer: str | None = None,
+        *,
+        parent: int | None = None,
     ) -> Published:
         """Roll back on top of the head. With `parent`, refuse if the head has moved, as a push does."""
-        require(self._caller, EDIT, environment)
+        scope = self._permitted(RollbackScope(environment, group, job, customer))
         number = find_revision(self._history, at).number
         while True:
             head = find_revision(self._history, "head").number if parent is None else parent
-            changes = self._rollback_changes(head, number, environment, group)
+            changes = self._rollback_changes(head, number, scope)
             try:
                 return self._visible_result(self._publisher.publish(head, changes, authorship, back_to=number))
             except Refusal as refusal:
                 if parent is not None or refusal.problems[0].code != HEAD_MOVED:
                     raise
 
-    def preview_rollback(self, parent: int, at: str, environment: str | None, group: str | None) -> Published | None:
-        require(self._caller, EDIT, environment)
+    def preview_rollback(
+        self,
+        parent: int,
+        at: str,
+        environment: str | None,
+        group: str | None,
+        job: str | None = None,
+        customer: str | None = None,
+    ) -> Published | None:
+        scope = self._permitted(RollbackScope(environment, group, job, customer))
         number = find_revision(self._history, at).number
-        changes = self._rollback_changes(parent, number, environment, group)
+        changes = self._rollback_changes(parent, number, scope)
         return self._visible_result(self._publisher.preview(parent, changes, back_to=number)) if changes else None
 
     def log(
@@ -197,14 +221,19 @@ class Project:
         require(self._caller, VIEW)
         return self._history.tags()
 
-    def _rollback_changes(
-        self, parent: int, target: int, environment: str | None, group: str | None
-    ) -> dict[str, bytes | None]:
+    def _permitted(self, scope: RollbackScope) -> RollbackScope:
+        """Refuse another job or customer before looking at it, so that the reply tells nothing about it."""
+        require(self._caller, EDIT, scope.environment)
+        if scope.has_owner:
+            require_selection(self._caller, EDIT, Selection(scope.environment or "", scope.job, None, scope.customer))
+        return scope
+
+    def _rollback_changes(self, parent: int, target: int, scope: RollbackScope) -> dict[str, bytes | None]:
+        now, then = (open_revision(self._history, number).snapshot for number in (parent, target))
         try:
-            now, then = (open_revision(self._history, number).snapshot for number in (parent, target))
-            return rollback_changes(now, then, environment, group)
+            return rollback_changes(now, then, scope, self._clock())
         except Refusal as refusal:
-            raise Refusal(*visibility.visible_problems(self._caller, refusal.problems)) from None
+            raise Refusal(*visibility.visible_problems(self._caller, refusal.problems, now, then)) from None
 
     def _visible_result(self, published: Published) -> Published:
         return published if published.is_new else published._replace(revision=self._visible([published.revision])[0])

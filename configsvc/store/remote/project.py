@@ -107,9 +107,18 @@ class RemoteStore:
                     raise (refusal if refusal.problems[0].code == HEAD_MOVED else lost[-1]) from None
         raise lost[-1]
 
-    def rollback(self, at: str, authorship: Authorship, environment: str | None, group: str | None) -> Published:
+    def rollback(
+        self,
+        at: str,
+        authorship: Authorship,
+        environment: str | None,
+        group: str | None,
+        job: str | None = None,
+        customer: str | None = None,
+    ) -> Published:
         """Roll back. It names no parent and could apply twice, so it is never retried."""
         body = _commit_details(authorship) | {"at": at, "environment": environment, "group": group}
+        body |= {field: name for field, name in (("job", job), ("customer", customer)) if name}
         before = self.revision("head").number
         try:
             return self._publish("rollback", body)
@@ -120,8 +129,17 @@ class RemoteStore:
                         return self._recover_result(revision)
             raise
 
-    def preview_rollback(self, parent: int, at: str, environment: str | None, group: str | None) -> Published | None:
+    def preview_rollback(
+        self,
+        parent: int,
+        at: str,
+        environment: str | None,
+        group: str | None,
+        job: str | None = None,
+        customer: str | None = None,
+    ) -> Published | None:
         query = {"parent": str(parent), "at": at, "environment": environment, "group": group}
+        query |= {"job": job, "customer": customer}
         return read_record(
             wire.Preview, self._request("GET", "rollback", query.items(), wait=_COMPARING_SECONDS)
         ).preview

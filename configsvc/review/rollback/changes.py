@@ -1,34 +1,35 @@
-"""Compute the file changes that roll a project, an environment or a group back to an earlier revision."""
+"""Compute the file changes that roll a project, or a part of it, back to an earlier revision."""
 
 from collections.abc import Collection, Iterator
+from datetime import datetime
 
 from configsvc.documents.contents import InMemory, differences
 from configsvc.documents.entries import Entries, values_keys
 from configsvc.documents.layout import Place, place_of
+from configsvc.documents.rollouts import rollout_at
 from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.value_reader import Settings
 from configsvc.documents.yaml.editing import Editable
 from configsvc.documents.yaml.positions import Keys
-from configsvc.model.diff import Change
-from configsvc.model.problems import Problem, Refusal, errors, refuse_errors, unknown
+from configsvc.model.problems import Problem, Refusal, refuse_errors, unknown
 from configsvc.model.variables import group_of
-from configsvc.review.diff.compare import compare
-from configsvc.review.scope.affected import affected_by_edit
+from configsvc.review.rollback.exactness import check_exact
+from configsvc.review.rollback.rollouts import is_for_newcomers, rollout_changes
+from configsvc.review.rollback.scope import RollbackScope, exists, is_in_environment
 from configsvc.review.scope.subset import Paths, jobs_of, owner_of
 
 Changes = dict[str, bytes | None]
 _Written = dict[str, tuple[Keys, str]]
 """For each variable, the keys and the text of its entry in a document."""
 
-_MAX_NAMES_SHOWN = 10
 
+def rollback_changes(now: Snapshot, then: Snapshot, scope: RollbackScope, time: datetime) -> Changes:
+    """Return the changes that restore a scope as it was in `then`. `time` decides which rollouts have ended.
 
-def rollback_changes(now: Snapshot, then: Snapshot, environment: str | None, group: str | None) -> Changes:
-    """Return the changes that restore `then`, for everything or only for an environment or a group.
-
-    An environment's runners get exactly what they got then. If other changes prevent that, raise Refusal and name them.
+    An environment, job or customer gets exactly what it got then. If other changes prevent that, Refusal names them.
     """
+    environment, group = scope.environment, scope.group
     if environment and environment.casefold() not in then.environment_names:
         raise Refusal(unknown("environment", environment, then.environment_names.values(), "in that revision"))
     if environment:
@@ -40,19 +41,70 @@ def rollback_changes(now: Snapshot, then: Snapshot, environment: str | None, gro
     if group and group not in then.group_names:
         raise Refusal(unknown("group", group, then.group_names, "in that revision"))
     changes = differences(now.contents, then.contents)
-    if group:
+    scope = scope._replace(environment=environment)
+    checked = [environment] if environment else []
+    if scope.has_owner:
+        checked = _owners_environments(now, then, scope)
+        changes = _owner_changes(now, then, changes, checked, scope)
+    elif group:
         changes = _group_changes(now, then, changes, [environment] if environment else None, group)
     elif environment:
         changes = _environment_changes(
-            now, then, {p: text for p, text in changes.items() if _is_in_environment(p, environment)}
+            now, then, {p: text for p, text in changes.items() if is_in_environment(p, environment)}
         )
-    if environment:
-        _check_exact(then, now.edited(changes), environment, group)
+    if group or scope.has_owner:
+        changes |= rollout_changes(now, then, checked or scope.environments(now, then), scope, time)
+    if checked:
+        check_exact(then, now.edited(changes), checked, scope, time)
     return changes
 
 
-def _is_in_environment(path: str, environment: str) -> bool:
-    return path.startswith(f"environments/{environment}/") or path.rpartition(".")[0] == f"environments/{environment}"
+def _owners_environments(now: Snapshot, then: Snapshot, scope: RollbackScope) -> list[str]:
+    """Return the environments in which a job or customer is rolled back. Raise Refusal if it is unknown."""
+    environments, (environment, group, job, customer) = scope.environments(now, then), scope
+    if environment:
+        now.environment(environment)
+    sides = [(then, "in that revision")]
+    if group or (job and customer):  # Only a rollback of all its files can bring one back.
+        sides.append((now, "in the current revision"))
+    for side, where in sides:
+        if job and job not in side.job_names:
+            raise Refusal(unknown("job", job, side.job_names, where))
+        known = {name for each in environments for name in side.customers(each)}
+        if customer and customer not in known:
+            raise Refusal(unknown("customer", customer, known, where))
+        environments = [name for name in environments if not customer or customer in side.customers(name)]
+    return environments
+
+
+def _owner_changes(
+    now: Snapshot, then: Snapshot, differing: Changes, environments: list[str], scope: RollbackScope
+) -> Changes:
+    """Restore the files of a job or customer, or one group's lines in them. It adds or removes no other one."""
+    environment, group, job, customer = scope
+    paths = {*differing, *(Paths([now, then]).of_jobs([job]) if job and group else ())}
+    places = {p: at for p in sorted(paths) if (at := place_of(p)) and at.environment in environments and scope.owns(at)}
+    with_schema = not (environment or customer)
+    if group:
+        changes = _restored_fallback(now, then, job, group) if job and with_schema else {}
+        for place in dict.fromkeys(places.values()):
+            if exists(now, place) and exists(then, place):
+                changes |= _restored_overrides(now, then, place, group, now.group(group))
+        return changes
+    others = {
+        path: Place(at.environment, None, None if job else at.job, None, at.customer if job else None)
+        for path, at in places.items()
+    }
+    changes = {path: differing[path] for path, at in others.items() if exists(now, at) and exists(then, at)}
+    if with_schema:
+        changes |= {p: text for p, text in differing.items() if p.startswith("schemas/") and owner_of(p).job == job}
+    if not job:
+        changes = _environment_changes(now, then, changes)
+    result = now.edited(changes)
+    for path, place in places.items():
+        if path in changes and place.customer and place.customer not in result.customers(place.environment):
+            changes[path] = b""  # A customer exists only while it has a file.
+    return {path: content for path, content in changes.items() if now.contents.get(path) != content}
 
 
 def _environment_changes(now: Snapshot, then: Snapshot, own: Changes) -> Changes:
@@ -62,6 +114,8 @@ def _environment_changes(now: Snapshot, then: Snapshot, own: Changes) -> Changes
     kept_lines: Changes = {}
     for path in own:
         place = place_of(path)
+        if path not in then.contents and (added := rollout_at(now, path)) and is_for_newcomers(added, then, restored):
+            del changes[path]
         if place is None or (place.customer and place.customer not in restored.customers(place.environment)):
             continue
         if (place.group and place.group not in then.group_names) or (place.job and place.job not in then.job_names):
@@ -69,7 +123,7 @@ def _environment_changes(now: Snapshot, then: Snapshot, own: Changes) -> Changes
         elif (
             newer
             and path in now.contents
-            and _exists(restored, place)
+            and exists(restored, place)
             and (kept := _written_overrides(now, place, newer))
         ):
             target = restored.layout.path(place.stem) or path
@@ -80,7 +134,7 @@ def _environment_changes(now: Snapshot, then: Snapshot, own: Changes) -> Changes
 
 
 def _with_environment_renamed(path: str, old: str, new: str) -> str:
-    return path.replace(f"/{old}", f"/{new}", 1) if _is_in_environment(path, old) else path
+    return path.replace(f"/{old}", f"/{new}", 1) if is_in_environment(path, old) else path
 
 
 def _group_changes(
@@ -100,7 +154,7 @@ def _group_changes(
         schemas += now.mentions.of([group]) | then.mentions.of([group])
     job_paths = Paths([now, then]).of_jobs(jobs_of(schemas))
     for place in {place for path in (*differing, *job_paths) if (place := place_of(path))}:
-        if place.group is None and place.environment in environments and _exists(now, place):
+        if place.group is None and place.environment in environments and exists(now, place):
             changes |= _restored_overrides(now, then, place, group, (now if only else then).group(group))
     for job in sorted(jobs_of(schemas) & now.job_names.keys() & then.job_names.keys()) if not only else ():
         changes |= _restored_fallback(now, then, job, group)
@@ -125,7 +179,7 @@ def _other_fallbacks(then: Snapshot, result: Snapshot, group: str, jobs: set[str
         for side in (then, result)
         for schema in filter(None, [side.group(group), *map(side.job, jobs)])
         for place in side.fallback_places(schema)
-        if _exists(then, place) and _exists(result, place)
+        if exists(then, place) and exists(result, place)
     }
     for place in sorted(places, key=lambda place: place.stem):
         was, now = (
@@ -143,20 +197,9 @@ def _other_fallbacks(then: Snapshot, result: Snapshot, group: str, jobs: set[str
             yield Problem("shared-change", message, hint, environment=place.environment)
 
 
-def _exists(side: Snapshot, place: Place) -> bool:
-    environment, _, job, instance, customer = place
-    if environment not in side.environment_names.values():
-        return False
-    return (
-        (job is None or job in side.job_names)
-        and (instance is None or instance in side.instances(environment, job or ""))
-        and (customer is None or customer in side.customers(environment))
-    )
-
-
 def _restored_overrides(now: Snapshot, then: Snapshot, place: Place, group: str, schema: Schema | None) -> Changes:
     """Restore a group's overrides in one file. A newer customer, job or instance keeps its own values."""
-    if not _exists(then, place):
+    if not exists(then, place):
         refuse_errors(_lost_values(now, place, group, schema))
         return {}
     current, wanted = _written_overrides(now, place, [group]), _written_overrides(then, place, [group])
@@ -203,66 +246,3 @@ def _written(side: Snapshot, path: str, settings: Settings, groups: Collection[s
     document = Editable(path, side.documents.read(path))
     entries = Entries(side, document).keys.items()
     return {key: (keys, document.source(keys)) for key, keys in entries if group_of(key) in groups}
-
-
-def _check_exact(then: Snapshot, result: Snapshot, environment: str, group: str | None) -> None:
-    """Raise Refusal unless the environment is valid in `result` and gives its runners what they got in `then`."""
-    part = affected_by_edit(then, result)
-    lineage = list(dict.fromkeys([*result.lineage(environment)[0], *then.lineage(environment)[0]]))
-    ancestors = [name for name in lineage if name != environment]
-    differing = [
-        path
-        for path in differences(then.contents, result.contents)
-        if not path.startswith("environments/") or any(_is_in_environment(path, name) for name in lineage)
-    ]
-    if invalid := errors(part.problems([environment], strict=False)):
-        files = [path for path in differing if path.startswith("schemas/")] or differing
-        raise Refusal(_blocked(environment, "would be invalid", files, ancestors), *invalid)
-    diff = compare(part.old, part.new, [(environment, environment)])
-    jobs = then.job_names.keys() & result.job_names.keys()
-    added = result.group_names.keys() - then.group_names.keys()
-    changes = [
-        change
-        for change in diff.changes
-        # Jobs that were added or removed since, and new groups, do not affect the jobs that existed then.
-        if not change.same_value
-        and (change.job is None or change.job in jobs)
-        and (change.job or group_of(change.variable) not in added)
-        and (group is None or (group == group_of(change.variable) and _exists(then, _place(change))))
-    ]
-    formulas = [item.name for item in diff.declarations if item.what == "formula" and group in (None, item.schema)]
-    if changes or formulas:
-        names = ", ".join(sorted({*formulas, *(change.variable for change in changes)})[:_MAX_NAMES_SHOWN])
-        files = _causes(changes, differing)
-        raise Refusal(_blocked(environment, f"would not get {names} as it was", files, ancestors))
-    if group is None and (others := sorted(jobs & set(diff.jobs))):
-        files = [path for path in differing if path.startswith("schemas/")]
-        raise Refusal(
-            _blocked(
-                environment, f"would give {', '.join(others[:_MAX_NAMES_SHOWN])} another context", files, ancestors
-            )
-        )
-
-
-def _place(change: Change) -> Place:
-    return Place(change.environment, None, change.job, change.instance, change.customer)
-
-
-def _causes(changes: list[Change], differing: list[str]) -> list[str]:
-    """Return the differing documents that relate to these changes, or all of them if none does."""
-    groups = {group_of(key) for change in changes for key in (change.variable, *change.via)}
-    stems = {f"schemas/{name}" for name in groups} | {f"schemas/jobs/{change.job}" for change in changes}
-    origins = {change.origin.file for change in changes if change.origin}
-    return [path for path in differing if path in origins or path.rpartition(".")[0] in stems] or differing
-
-
-def _blocked(environment: str, consequence: str, files: list[str], ancestors: list[str]) -> Problem:
-    listed = ", ".join(files[:_MAX_NAMES_SHOWN])
-    message = f"Rolled back alone, {environment} {consequence}. These shared files have changed since: {listed}."
-    owners = [name for name in ancestors if any(_is_in_environment(path, name) for path in files)]
-    if owners and all(any(_is_in_environment(path, name) for name in owners) for path in files):
-        parents = ", then ".join(owners)
-        hint = f"It inherits these. First roll back {parents}, or set the old values in {environment} itself."
-        return Problem("inherited-change", message, hint, environment=environment)
-    hint = f"Roll back without --env, or `ctx set` the old values (`ctx diff {environment} @REVISION`) and push."
-    return Problem("shared-change", message, hint, environment=environment)
