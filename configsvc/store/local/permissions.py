@@ -62,12 +62,16 @@ def require_tagging(caller: Caller) -> None:
 def require_selection(caller: Caller, action: str, selection: Selection) -> None:
     """Refuse unless the caller may take the action for this environment, job and customer."""
     require(caller, action, selection.environment)
-    grant = caller.grant
-    for kind, scope, named in (("job", grant.jobs, selection.job), ("customer", grant.customers, selection.customer)):
+    require_job_and_customer(caller, selection.job, selection.customer)
+    if caller.grant.is_narrow and selection.groups:
+        raise denied("cannot ask by group", "It is for certain jobs or customers.", caller)
+
+
+def require_job_and_customer(caller: Caller, job: str | None, customer: str | None) -> None:
+    """Refuse a caller who is limited to certain jobs or customers and does not name one of them."""
+    for kind, scope, named in (("job", caller.grant.jobs, job), ("customer", caller.grant.customers, customer)):
         if scope and named not in scope:
             raise denied(f"must name one of its {kind}s", f"They are: {', '.join(scope)}.", caller)
-    if grant.is_narrow and selection.groups:
-        raise denied("cannot ask by group", "It is for certain jobs or customers.", caller)
 
 
 def require_effect(caller: Caller, diff: Diff) -> None:

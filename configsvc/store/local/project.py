@@ -37,7 +37,7 @@ from configsvc.store.local.permissions import (
     VIEW,
     hiding_other_names,
     require,
-    require_selection,
+    require_job_and_customer,
     require_tagging,
 )
 from configsvc.store.local.publishing import Publisher
@@ -225,7 +225,7 @@ class Project:
         """Refuse another job or customer before looking at it, so that the reply tells nothing about it."""
         require(self._caller, EDIT, scope.environment)
         if scope.has_owner:
-            require_selection(self._caller, EDIT, Selection(scope.environment or "", scope.job, None, scope.customer))
+            require_job_and_customer(self._caller, scope.job, scope.customer)
         return scope
 
     def _rollback_changes(self, parent: int, target: int, scope: RollbackScope) -> dict[str, bytes | None]:
