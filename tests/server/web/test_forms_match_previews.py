@@ -361,3 +361,16 @@ def test_a_save_that_a_rollout_hides_says_so_first(project):
 
     assert "edit the rollout, or finish or cancel it" in words(preview.main)
     assert head(project) == before
+
+
+def test_a_rollback_from_a_jobs_history_is_only_for_that_job(project):
+    load, send = (f"environments/Prod/jobs/{job}.yaml" for job in ("load", "send"))
+    project.publish({load: "batch_size: 2\n", send: "batch_size: 2\n"})
+    user = User(project)
+    link = user.open("history?job=load").find("a", string="Roll back to 1…")["href"]
+
+    preview = user.open(link.rpartition("/")[2])
+    press(user, preview, "Roll back")
+
+    assert words(preview.h1) == "Roll job load back to revision 1"
+    assert {load, send}.intersection(project.direct.tree(3)) == {send}
