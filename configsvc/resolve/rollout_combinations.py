@@ -70,11 +70,11 @@ def first_overlap(first: Rollout, second: Rollout) -> tuple[datetime, Selection]
 
 
 def combinations_of(
-    rollouts: Sequence[Rollout], meetings: Collection[Combination], among: Runs
+    rollouts: Sequence[Rollout], interactions: Collection[Combination], among: Runs
 ) -> list[tuple[Combination, list[Runs]]]:
     """Return each combination to check, smallest first, with the runs that can have it. Raises BadValue for too many.
 
-    Each of the `meetings` names the rollouts that affect one value or rule. Only within one is every subset needed.
+    Each of the `interactions` names the rollouts that affect one value or rule. Only within one is every subset needed.
     """
     found: dict[Combination, dict[frozenset[JobInstance], set[str | None]]] = defaultdict(lambda: defaultdict(set))
     expanded: dict[tuple[Combination, Combination], set[Combination]] = {}
@@ -83,7 +83,7 @@ def combinations_of(
         for certain, possible in _moments(periods):
             if (certain, possible) not in expanded:
                 expanded[certain, possible] = set()
-                for combination in _subsets(certain, {possible & meeting for meeting in meetings}):
+                for combination in _subsets(certain, {possible & each for each in interactions}):
                     expanded[certain, possible].add(combination)
                     several.update([combination] if len(combination) > 1 else ())
                     if len(several) > limits.ROLLOUT_COMBINATIONS:

@@ -65,14 +65,14 @@ class RolloutContexts:
 
     def evaluations(self, clashing: set[str]) -> Iterator[tuple[list[Rollout], Plan, Evaluation]]:
         """Yield evaluations with their rollouts, fewest first. Those that depend on a clashing one are left out."""
-        for cluster, meetings in self._dependencies.clusters() if self._rollouts else ():
+        for cluster, interactions in self._dependencies.clusters() if self._rollouts else ():
             names = [rollout.name for rollout in cluster]
             if not clashing.isdisjoint(names) or not any(map(self._is_listed, cluster)):
                 continue
             if self._only_distinct and not self._dependencies.reach(names).has_distinct:
                 continue
             try:
-                found = combinations_of(cluster, meetings, self._all_runs)
+                found = combinations_of(cluster, interactions, self._all_runs)
             except BadValue as failure:
                 self.problems.append(failure.problem._replace(file=cluster[-1].file, environment=self._environment))
                 continue

@@ -53,16 +53,16 @@ class RolloutDependencies:
         }
 
     def clusters(self) -> Iterator[tuple[list[Rollout], set[Combination]]]:
-        """Yield the sets of rollouts that are independent of all others, with those in each that meet in one place."""
+        """Yield each independent set of rollouts, with its subsets that affect one value or rule."""
         by_name: dict[str, list[str]] = defaultdict(list)
         for rollout, names in self._affected.items():
             for name in names:
                 by_name[name].append(rollout)
-        meetings, done = set(map(frozenset, by_name.values())), set[str]()
-        meeting = DependencyIndex(link for each in meetings for one in each for link in _both_ways(min(each), one))
+        interactions, done = set(map(frozenset, by_name.values())), set[str]()
+        linked = DependencyIndex(link for each in interactions for one in each for link in _both_ways(min(each), one))
         for rollout in (rollout.name for rollout in self._rollouts if rollout.name not in done):
-            done |= (cluster := meeting.with_dependents([rollout]))
-            yield [each for each in self._rollouts if each.name in cluster], {m for m in meetings if m <= cluster}
+            done |= (cluster := linked.with_dependents([rollout]))
+            yield [each for each in self._rollouts if each.name in cluster], {i for i in interactions if i <= cluster}
 
     def reach(self, rollouts: Iterable[str]) -> Reach:
         affected = neighbours(self._affected, rollouts)

@@ -7,8 +7,8 @@ Contexts are not enumerated. A group's variable is compared once, and again for 
 job, only the variables that it declares or overrides are compared again. A property test checks this against a walk of
 every context.
 
-An environment is compared again with each of its rollouts in force, and with all of them. With equal schedules, that
-covers every stage.
+An environment is compared again with all its rollouts in force, and then with each one that affects the same value or
+rule as another, since one may hide the other. With equal schedules, that covers every stage.
 """
 
 from collections import Counter, defaultdict
@@ -17,16 +17,17 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from configsvc.documents import unused_files
-from configsvc.documents.rollouts import Rollout
+from configsvc.documents.rollouts import Rollout, WithRollouts
 from configsvc.documents.schemas import Load, Rule
 from configsvc.documents.snapshot import Snapshot
-from configsvc.documents.value_documents import rollout_views, values_of
+from configsvc.documents.value_documents import values_of
 from configsvc.model.definitions import Origin, inputs
 from configsvc.model.problems import Problem, errors, unique
 from configsvc.model.renames import Declared, Renames
 from configsvc.model.text import listed
 from configsvc.model.variables import JOB, RUN_CUSTOMER, RUN_JOB, Variable, group_of
 from configsvc.resolve.plan import Selection
+from configsvc.resolve.rollout_dependencies import RolloutDependencies
 from configsvc.review.canonical import OPTIONS, Canonical, Needs, options_of
 from configsvc.review.diff.sides import Who
 from configsvc.review.inheritance import (
@@ -99,15 +100,26 @@ def _rollout_differences(old: Snapshot, new: Snapshot, environment: str, renames
         for name, rollout in {**after, **before}.items()
         if _schedule(before.get(name), renames) != _schedule(after.get(name), Renames())
     ]
-    views = rollout_views(new, environment)
-    for names, view in () if problems else rollout_views(old, environment).items():
-        if len(names) == 1 or not problems:
-            during = f"This is with the rollout{'s' * (len(names) > 1)} {listed([*names])} in force."
-            hint = "Make the change once the rollout is finished or cancelled."
-            for each in Proof(view, views[names], environment, renames).differences():
-                each = each._replace(message=f"{each.message} {during}", hint=hint)
-                problems.append(_problem(environment, each))
-    return problems
+    if problems or not before:
+        return problems
+
+    @cache
+    def differences_with(*names: str) -> list[Problem]:
+        one, other = (WithRollouts(side, map(side.rollouts(environment).__getitem__, names)) for side in (old, new))
+        during = f"This is with the rollout{'s' * (len(names) > 1)} {listed([*names])} in force."
+        hint = "Make the change once the rollout is finished or cancelled."
+        found = Proof(one, other, environment, renames).differences()
+        return [_problem(environment, each._replace(message=f"{each.message} {during}", hint=hint)) for each in found]
+
+    together = differences_with(*before)  # If it has any, trying each rollout alone finds the cause.
+    alone = before if together else sorted(_interacting(old, environment) | _interacting(new, environment))
+    return [problem for name in alone for problem in differences_with(name)] or together
+
+
+def _interacting(snapshot: Snapshot, environment: str) -> set[str]:
+    """Return the names of the rollouts that affect the same value or rule as another."""
+    dependencies = RolloutDependencies(snapshot, environment, list(snapshot.rollouts(environment).values()))
+    return {rollout.name for cluster, _ in dependencies.clusters() if len(cluster) > 1 for rollout in cluster}
 
 
 def _schedule(rollout: Rollout | None, renames: Renames) -> object:

@@ -5,6 +5,7 @@ from itertools import product
 import pytest
 
 from configsvc.model.renames import Renames
+from configsvc.review import equivalence
 from configsvc.review.equivalence import differences
 from tests.support.workspaces import snapshot
 
@@ -127,3 +128,27 @@ def test_tidy_keeps_what_a_rollout_needs_and_tidies_the_rest(folder):
 def test_the_proof_notices_a_change_to_a_rollout(path, old, new):
     assert differences(snapshot(FILES), snapshot(FILES), Renames()) == []
     assert differences(snapshot(FILES), snapshot(FILES | {path: FILES[path].replace(old, new)}), Renames())
+
+
+def rollouts(*values):
+    """Return rollouts with these values, each for a day of its own."""
+    schedule = "stages: [{{from: 2098-01-0{}T00:00Z}}]\nuntil: 2098-01-0{}T00:00Z"
+    files = {path: text for path, text in FILES.items() if path not in (MOVE, OWN)}
+    for day, value in enumerate(values, 1):
+        files[f"environments/Prod/rollouts/r{day}.yaml"] = f"set: {{{value}}}\n" + schedule.format(day, day + 1)
+    return snapshot(files)
+
+
+def test_the_proof_notices_a_change_that_another_rollout_hides():
+    found = differences(rollouts("db.host: a", "db.host: z"), rollouts("db.host: b", "db.host: z"), Renames())
+
+    assert found
+    assert all("with the rollout r1 in force" in problem.message for problem in found)
+
+
+def test_independent_rollouts_share_one_proof(monkeypatch):
+    proofs, proof = [], equivalence.Proof
+    monkeypatch.setattr(equivalence, "Proof", lambda *arguments: proofs.append(arguments) or proof(*arguments))
+    project = rollouts("db.host: a", "db.port: '2'", "twin.host: b", "twin.port: '3'")
+
+    assert (differences(project, project, Renames()), len(proofs)) == ([], 2)
