@@ -11,7 +11,7 @@ from configsvc.documents.schema_reader import read_root
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.value_reader import NO_SETTINGS, Settings, read_entries
 from configsvc.documents.views import SnapshotView
-from configsvc.documents.yaml.fields import Fields, Reporter, as_mapping
+from configsvc.documents.yaml.fields import Fields, Reporter, as_mapping, is_null
 from configsvc.documents.yaml.parser import Mapping, Node, Scalar
 from configsvc.model import limits
 from configsvc.model.dates import read_datetime
@@ -118,9 +118,8 @@ def _schedule(fields: Fields, snapshot: Snapshot, place: Place) -> Schedule:
         return Schedule(())
     stages: list[RolloutStage] = []
     for number, item in enumerate(items):
-        mapping = as_mapping(item, "a stage", example, fields.reporter)
-        own = Fields(mapping, STAGE_KEYS, fields.reporter)
-        if isinstance(item, Mapping) and (stage := _stage(own, snapshot, place, is_first=not number)):
+        own = Fields(as_mapping(item, "a stage", example, fields.reporter), STAGE_KEYS, fields.reporter)
+        if (isinstance(item, Mapping) or is_null(item)) and (stage := _stage(own, snapshot, place, not number)):
             if stages and stage.start < stages[-1].start:
                 own.invalid("from", "This stage begins before the one above it.", "Put the stages in order of time.")
             if stages and stages[-1].is_for_everyone:

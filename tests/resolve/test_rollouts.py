@@ -89,6 +89,7 @@ def test_a_stage_waits_for_its_successes():
         pytest.param("stages: [{from: 2027-01-09 02:00}]", "bad-time", id="no-zone"),
         pytest.param("stages: [{from: saturday}]", "bad-time", id="no-time"),
         pytest.param("stages: []", "bad-schema", id="no-stage"),
+        pytest.param("stages:\n-\n", "bad-schema", id="empty-stage"),
         pytest.param("stages: [{customers: [acme]}]", "bad-schema", id="no-from"),
         pytest.param("stages: [{from: 2027-01-09T02:00Z, customers: [acne]}]", "unknown-customer", id="misspelt"),
         pytest.param("stages: [{from: 2027-01-09T02:00Z, customers: []}]", "bad-schema", id="nobody"),
