@@ -9,11 +9,12 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.model import limits
 from configsvc.model.definitions import Origin
 from configsvc.model.problems import Problem, errors, first_of
-from configsvc.model.rollouts import RolloutStage
+from configsvc.model.rollouts import RolloutStage, StagesBegun
 from configsvc.model.variables import applies
 from configsvc.resolve.plan import Plan, Selection
 from configsvc.resolve.rollout_combinations import first_overlap
 from configsvc.resolve.rollout_dependencies import index_name
+from configsvc.resolve.rollouts import rollouts_for
 from configsvc.resolve.select import plan_for, selected_schemas, selected_variables
 
 
@@ -50,6 +51,18 @@ def overlaps(rollouts: Sequence[Rollout]) -> Iterator[tuple[Rollout, Problem]]:
             hint = "Finish or cancel one, end one with `until` before the other begins, or keep their runs apart."
             origin = rollouts[own].settings.definitions[key].origin
             yield rollouts[own], Problem("rollout-conflict", message, hint, *origin[1:], key, selection.label)
+
+
+def overlaps_in(snapshot: Snapshot, plan: Plan, begun: StagesBegun) -> list[Problem]:
+    """Return the overlaps that leave one of a plan's values in doubt. Only unvalidated files can have any."""
+    environment, job, instance, customer, _ = plan.selection
+    own = []
+    for rollout in rollouts_for(snapshot.rollouts(environment), begun, plan.selection):
+        place, settings = rollout.place, rollout.settings
+        if place.job in (None, job) and place.instance in (None, instance) and place.customer in (None, customer):
+            needed = {key: each for key, each in settings.definitions.items() if key in plan.entries}
+            own.append(rollout._replace(settings=settings._replace(definitions=needed)))
+    return [problem for _, problem in overlaps(own)]
 
 
 def stage_warnings(snapshot: Snapshot, rollout: Rollout) -> Iterator[Problem]:

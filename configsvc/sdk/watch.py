@@ -1,7 +1,8 @@
 """`configsvc.watch`: yield a context now, and again whenever its values change.
 
 A watch is one long run: `run.now` is its start time, and leased credentials are created once and then renewed. It waits
-through an outage. Any other refusal ends it, so that old values are never mistaken for current ones.
+through an outage, unless a rollout whose values it has yielded ends meanwhile. That and any other refusal end it, so
+that old values are never mistaken for current ones.
 """
 
 import math
@@ -17,12 +18,13 @@ from configsvc.commands.shared.fill import Run
 from configsvc.commands.shared.planners import Server
 from configsvc.commands.shared.python_options import Options, read_arguments
 from configsvc.commands.shared.stores import Stores
+from configsvc.commands.shared.times import time_of
 from configsvc.model import values
 from configsvc.model.data import as_json
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.encoding import configured_code_page
-from configsvc.model.problems import Refusal, Status
-from configsvc.resolve.plan import Plan, unread_references
+from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.resolve.plan import Plan, rollouts_in, unread_references
 from configsvc.sdk.fetch import Context, log, log_warnings
 from configsvc.store.remote.connection import with_jitter
 from configsvc.store.remote.plans import RemotePlanner
@@ -85,6 +87,9 @@ class _Watcher:
         self._reads_files = stores.reads_files(arguments.at, arguments.draft)
         self._caching_planner = stores.caching_planner(self._planner, arguments.at, when=arguments.when)
         self._last_wait = -math.inf
+        self._rollouts: list[str] = []
+        self._expiry = math.inf
+        """When the first of the last context's `_rollouts` ends, by this machine's clock."""
 
     def resolve(self) -> values.Context:
         arguments = self._arguments
@@ -92,7 +97,20 @@ class _Watcher:
         planner = (
             self._stores.live_planner(draft=True, when=arguments.when) if self._reads_files else self._caching_planner
         )
-        return export.export(planner, arguments.selection, self._run, export.Secrets.REVEAL, arguments.qualify)
+        plan, received = planner.plan(arguments.selection), time.time()
+        given = planner.checked(self._run.override(plan))
+        context = export.resolve_context(
+            planner, given, list(given.entries), self._run, export.Secrets.REVEAL, arguments.qualify
+        )
+        self._rollouts, self._expiry = rollouts_in(given), received + self._lifetime(given)
+        return context
+
+    def _lifetime(self, plan: Plan) -> float:
+        """Return the seconds until a plan's values end. They never do in a job tree, or as of a time before that."""
+        if not (plan.expires and plan.time and rollouts_in(plan)) or self._arguments.when:
+            return math.inf
+        is_earlier = time_of(self._arguments.at, plan.expires) < plan.expires
+        return math.inf if is_earlier else (plan.expires - plan.time).total_seconds()
 
     def wait_for_change(self, known: values.Context) -> values.Context:
         in_outage = False
@@ -106,6 +124,12 @@ class _Watcher:
             if isinstance(found, Refusal):
                 if found.status is not Status.UNREACHABLE:
                     raise found
+                if time.time() >= self._expiry:
+                    message = (
+                        f"The last context has values from the rollout {' or '.join(self._rollouts)}, which has ended."
+                    )
+                    hint = "Stop using it, and watch again once the outage is over."
+                    raise Refusal(*found.problems, Problem("rollout-ended", message, hint, status=Status.UNREACHABLE))
                 if not in_outage:
                     log.warning("Changes to %s cannot be seen for now: %s", known.environment, found)
             elif not _same(found, known):
@@ -119,11 +143,16 @@ class _Watcher:
         reported = server.prefetched if server and not self._polls_everything else ()
         needs_polling = self._run.has_loads or self._run.has_state or bool(self._run.static.difference(reported))
         if in_outage or not server or (self._interval < 1 and needs_polling):
-            time.sleep(with_jitter(self._interval) if in_outage else self._interval)
+            time.sleep(self._until_expiry(with_jitter(self._interval) if in_outage else self._interval))
             return self._attempt(wait=0)
         time.sleep(max(self._last_wait + with_jitter(_MIN_POLL_INTERVAL) - time.monotonic(), 0))
         self._last_wait = time.monotonic()
-        return self._attempt(min(int(self._interval), _MAX_WAIT) if needs_polling else _MAX_WAIT)
+        wait = min(int(self._interval), _MAX_WAIT) if needs_polling else _MAX_WAIT
+        return self._attempt(math.ceil(self._until_expiry(wait)))
+
+    def _until_expiry(self, seconds: float) -> float:
+        """Shorten a wait so that it ends with the last context's rollout."""
+        return min(seconds, max(self._expiry - time.time(), _MIN_POLL_INTERVAL))
 
     def _attempt(self, wait: int) -> values.Context | Refusal:
         if isinstance(self._planner, RemotePlanner):

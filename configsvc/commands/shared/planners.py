@@ -70,6 +70,10 @@ class RevisionPlanner:
 
 class DraftPlanner(RevisionPlanner):
     def checked(self, plan: Plan) -> Plan:
+        if plan.stages and len(plan.stages.counts) > 1:
+            from configsvc.resolve.rollout_checks import overlaps_in
+
+            plan = plan._replace(problems=(*plan.problems, *overlaps_in(self._snapshot, plan, plan.stages)))
         if not any(entry.variable.distinct or references(entry.source) for entry in plan.entries.values()):
             return plan._replace(problems=tuple(as_draft_errors(plan.problems)))
         from configsvc.resolve.distinct import distinct_problems

@@ -2,8 +2,10 @@
 
 import json
 import sys
+import time
 from contextlib import closing, nullcontext
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -267,8 +269,10 @@ def test_a_watch_hears_of_a_stage_and_of_the_end(runner):
     runner.publish(rollout(1))
     watch = configsvc.watch("Prod", job="load", interval=0.05, **runner.options)
     assert next(watch)["host"] == "old"
-    runner.publish(rollout(1 / 3600, until=4 / 3600))
-    assert [next(watch)["host"], next(watch)["host"]] == ["new", "old"]
+    runner.publish(rollout(0.5 / 3600))
+    assert next(watch)["host"] == "new"
+    runner.publish(rollout(-1, until=0.5 / 3600))
+    assert next(watch)["host"] == "old"
     watch.close()
 
 
@@ -285,6 +289,30 @@ def outage(runner, monkeypatch):
         monkeypatch.setattr(offline_cache, "_now", lambda: datetime.fromisoformat(hours(count)))
 
     return begin
+
+
+@reading("database", "server")
+def test_a_watch_waits_through_an_outage_only_until_its_rollout_ends(runner, outage, monkeypatch):
+    runner.publish(rollout(-1, until=2))
+    watch = configsvc.watch("Prod", job="load", interval=5000, **runner.options)
+    assert next(watch)["host"] == "new"
+    outage(0)
+    start, slept = time.time(), []
+    clock = SimpleNamespace(sleep=slept.append, time=lambda: start + sum(slept), monotonic=time.monotonic)
+    monkeypatch.setattr(sys.modules["configsvc.sdk.watch"], "time", clock)
+
+    with pytest.raises(Refusal, match="from the rollout move, which has ended"):
+        next(watch)
+    assert sum(slept) == pytest.approx(2 * 3600, abs=100)
+
+
+def test_files_with_two_rollouts_for_one_value_refuse_only_the_runs_that_have_both(folder):
+    other = rollout((-1, {"customers": ["acme"]}))[FILE].replace("new", "other")
+    folder.write(FILES | rollout(-1) | {FILE.replace("move", "other"): other})
+
+    refused = folder.run("get", "url", *LOAD, "--customer", "acme")
+    assert (refused.out, "The rollouts move and other both set it" in refused.err) == ("", True)
+    assert folder.ok("get", "url", *LOAD, "--customer", "globex").out == "db://new\n"
 
 
 CACHED = (*LOAD, "--max-stale", "1d")
