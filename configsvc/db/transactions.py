@@ -1,36 +1,31 @@
 """Open connections and transactions. The database is migrated on first use, and its errors become refusals."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
 from sqlalchemy import Connection, exc, func, inspect, select
 
 from configsvc.db import migrate
 from configsvc.db.backend import Backend
+from configsvc.db.clock import ServerClock
 from configsvc.db.errors import Failure, commit_unknown
 from configsvc.db.tables import Damaged
 from configsvc.model.problems import Refusal
-
-_CLOCK_SECONDS = 60
 
 
 class Transactions:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self._is_current = False
-        self._clock: tuple[datetime, float] | None = None
-        """The time of a database server, and this machine's monotonic time when that was read."""
+        self._clock = ServerClock()
 
     def now(self) -> datetime:
         """Return the time by the database's clock, which all users of the store share."""
         if not self._is_current:
             with self._connected():
                 pass
-        if self._clock is None:
-            return datetime.now(UTC)
-        return self._clock[0] + timedelta(seconds=time.monotonic() - self._clock[1])
+        return self._clock.now()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -89,7 +84,7 @@ class Transactions:
         with self.explaining(), self.backend.engine.connect() as connection:
             if not self._is_current:
                 self._migrate(connection)
-            elif self._clock and time.monotonic() - self._clock[1] > _CLOCK_SECONDS:
+            elif self._clock.is_due:
                 self._read_clock(connection)
             yield connection
 
@@ -118,8 +113,7 @@ class Transactions:
 
     def _read_clock(self, connection: Connection) -> None:
         if connection.dialect.name != "sqlite":
-            now: datetime = connection.execute(select(func.clock_timestamp())).scalar_one()
-            self._clock = now.astimezone(UTC), time.monotonic()
+            self._clock.correct(lambda: connection.execute(select(func.clock_timestamp())).scalar_one())
             connection.rollback()
 
     def _explain(self, failure: BaseException) -> Refusal | None:
