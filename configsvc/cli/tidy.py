@@ -7,7 +7,7 @@ from textwrap import shorten
 import click
 
 from configsvc.cli.shared.editing import reporting_refusal
-from configsvc.cli.shared.invocation import workspace
+from configsvc.cli.shared.invocation import stores, workspace
 from configsvc.cli.shared.options import format_option
 from configsvc.cli.shared.output import print_json, print_lines, print_problems, printable, styled
 from configsvc.cli.shared.refactoring import conclusion
@@ -50,7 +50,8 @@ def tidy(apply: bool, dry_run: bool, output: str) -> None:
       ctx tidy --apply --dry-run
     """
     with reporting_refusal():
-        report = apply_findings(workspace(), dry_run) if apply or dry_run else list_findings(workspace())
+        opened = workspace(), stores()
+        report = apply_findings(*opened, dry_run) if apply or dry_run else list_findings(*opened)
     if output == "json":
         print_json(_record(report, dry_run))
         return

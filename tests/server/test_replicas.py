@@ -69,6 +69,27 @@ def test_a_pause_holds_on_every_replica_and_a_resume_wakes_its_watchers(project,
         assert values(project.request("GET", LOAD))["host"] == values(watcher.result())["host"] == "new"
 
 
+def test_rollouts_follow_the_databases_clock_when_this_machines_is_a_day_fast(postgres, folder):
+    name = (url := postgres.create_database()).rpartition("/")[2]
+    slow = "SELECT pg_catalog.clock_timestamp() - interval '1 day'"
+    postgres.query(f"CREATE FUNCTION clock_timestamp() RETURNS timestamptz AS $$ {slow} $$ LANGUAGE sql", database=name)
+    postgres.query(f"ALTER DATABASE {name} SET search_path = public, pg_catalog")
+    change = datetime.now(UTC) - timedelta(hours=12)
+    rollouts = {
+        "early": f"set: {{db.host: early}}\nstages: [{{from: 2020-01-01T00:00Z}}]\nuntil: {change}",
+        "late": f"set: {{db.host: late}}\nstages: [{{from: {change}}}]",
+    }
+    with running_server(url) as server:
+        project = server.project()
+        project.publish(FILES | {f"environments/Prod/rollouts/{name}.yaml": text for name, text in rollouts.items()})
+
+        assert values(project.request("GET", LOAD))["host"] == "early"
+        assert folder.ok("get", "db.host", "--env=Prod", env=project.environ).out == "early\n"
+        folder.ok("pull", env=project.environ)
+        assert "ended-rollout" not in folder.ok("tidy", "--format=json", env=project.environ).out
+        assert "not reached everyone" in folder.run("rollout", "finish", "late", "--env=Prod", env=project.environ).err
+
+
 def test_runners_see_no_error_when_a_replica_is_killed_under_load(project, replica, folder, monkeypatch):
     environ = project.environ | {"CTX_URL": f"{replica.server.url},{project.server.url}"}
     for name, text in environ.items():

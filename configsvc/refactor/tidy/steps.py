@@ -1,7 +1,7 @@
 """Run the steps of tidying until none finds anything, since each can make more work for the others."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from itertools import cycle
 from typing import NamedTuple
@@ -32,13 +32,14 @@ class Tidied(NamedTuple):
     renames: Renames
 
 
-def tidy(draft: Draft, once_secret: frozenset[str], may_have_copies: bool) -> Tidied:
+def tidy(draft: Draft, once_secret: frozenset[str], may_have_copies: bool, now: datetime) -> Tidied:
     """Make every change in the draft that alters no context, and also find those that would.
 
     `once_secret` has the variables that an earlier revision marks secret, as a Snapshot takes them.
     `may_have_copies` says that an import may have given one environment's values to the others.
+    `now` decides which rollouts have ended.
     """
-    findings, history = delete_ended_rollouts(draft, datetime.now(UTC)), list[Renames]()
+    findings, history = delete_ended_rollouts(draft, now), list[Renames]()
     index = original = Index(Snapshot(draft.after, once_secret))
 
     def renaming(find: Callable[[Index], tuple[list[Finding], Renames]]) -> _Step:
