@@ -160,6 +160,11 @@ class Definition(NamedTuple):
     fallback: Literal | None = None
     """The `default:` of an OS variable."""
 
+    @property
+    def meaning(self) -> str:
+        """Return a text that is equal for definitions that say the same. `==` would also equate 1.0 with 1.00."""
+        return ascii((self.source, self.fallback))
+
 
 class OnceSecret(Definition):
     """A definition of a variable that is not marked `secret` here, but is in another revision.

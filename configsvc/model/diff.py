@@ -130,7 +130,7 @@ class RolloutChange(NamedTuple):
     """Whether the latest version's `until` is known to have passed when the diff is made."""
 
     @property
-    def is_finished_unnoticed(self) -> bool:
+    def is_finished_for_all(self) -> bool:
         """Return whether it is finished, and is known to have reached everyone."""
         return self.kind == FINISHED and self.old is not None and self.old.has_reached_everyone
 

@@ -214,3 +214,19 @@ def test_cancel_needs_neither_a_valid_document_nor_the_store(named):
 def test_an_unknown_name_gets_a_suggestion(example):
     add(example)
     assert 'Did you mean "pool"' in refused(example, "cancel", "pol", PRODUCTION)
+
+
+def test_list_cancel_and_finish_through_a_server(example, server):
+    served = {"env": server.project().environ}
+    add(example, *CANARY)
+    example.ok("rollout", "add", "port", "hr_db.port=1", PRODUCTION, f"--from={PAST}")
+    example.ok("push", "-m", "Roll out", **served)
+    assert [(each["published"], each["stages_begun"]) for each in listed(example, **served)] == [(True, 1), (True, 1)]
+
+    assert "no stage for everyone" in example.run("rollout", "finish", "pool", PRODUCTION, **served).err
+    assert "back for customer acme" in example.ok("rollout", "cancel", "pool", PRODUCTION, **served).err
+    example.ok("rollout", "finish", "port", PRODUCTION, **served)
+    example.ok("push", "-m", "Finish", **served)
+
+    assert listed(example, **served) == []
+    assert example.ok("get", "hr_db.port", PRODUCTION, **served).out == "1\n"

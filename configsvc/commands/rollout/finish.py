@@ -58,10 +58,7 @@ def _refuse_unfinished(status: RolloutStatus) -> None:
 
 
 def _differences(in_force: Snapshot, after: Snapshot, place: Place) -> Iterator[Problem]:
-    old, new = (
-        {key: (each.source, each.fallback) for key, each in side.settings(place).definitions.items()}
-        for side in (in_force, after)
-    )
+    old, new = ({key: d.meaning for key, d in side.settings(place).definitions.items()} for side in (in_force, after))
     message, hint = "Finishing the rollout would change this value.", "Use `ctx set` and `ctx rollout cancel` instead."
     for key in sorted({*old, *new}):
         if old.get(key) != new.get(key):

@@ -1,6 +1,6 @@
 """Say how far each rollout has come, in the store and in the files, for `ctx rollout`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from configsvc.model.problems import Refusal, unknown
 from configsvc.model.rollout_progress import EnvironmentProgress, RunCounts
 from configsvc.model.rollouts import Pause, RolloutProgress, RolloutStage
 from configsvc.resolve.rollout_progress import progress_of, runs_of
+from configsvc.review.diff.rollouts import meaning, rollouts_of
 
 
 class NextStage(NamedTuple):
@@ -106,7 +107,7 @@ def rollout_named(files: Snapshot, environment: str, name: str) -> Rollout:
 def _in_environment(
     stores: Stores, published: Snapshot | None, files: Snapshot | None, environment: str
 ) -> Iterator[RolloutStatus]:
-    theirs, ours = _rollouts(published, environment), _rollouts(files, environment)
+    theirs, ours = (rollouts_of(side, environment) if side else {} for side in (published, files))
     if theirs or (ours and not (stores.is_named or stores.is_absent)):
         found = stores.store.rollouts.progress(environment, with_runs=True)
     else:
@@ -118,18 +119,8 @@ def _in_environment(
         return RolloutStatus(rollout, is_published, is_in_files, is_served, found.now, progress, runs)
 
     for name in sorted({*theirs, *ours}):
-        is_same = name in theirs and name in ours and _meaning(theirs[name]) == _meaning(ours[name])
+        is_same = name in theirs and name in ours and meaning(theirs[name]) == meaning(ours[name])
         if name in theirs and not is_same:
             yield status(theirs[name], True, False if files else None)
         if name in ours:
             yield status(ours[name], is_same, True)
-
-
-def _rollouts(snapshot: Snapshot | None, environment: str) -> Mapping[str, Rollout]:
-    return snapshot.rollouts(environment) if snapshot and environment.casefold() in snapshot.environment_names else {}
-
-
-def _meaning(rollout: Rollout) -> object:
-    """Return what runs can tell apart, which leaves out the description, comments and layout."""
-    values = {key: (each.source, each.fallback) for key, each in rollout.settings.definitions.items()}
-    return rollout.place, rollout.schedule, values

@@ -25,7 +25,7 @@ from configsvc.review.diff.rows import UNCHANGED, Named, Phrase, Row, Section, n
 
 def without_finished(diff: Diff) -> Diff:
     """Leave out the changes and the jobs that only come from finishing a rollout which everyone has."""
-    finished = [each for each in diff.rollouts if each.is_finished_unnoticed]
+    finished = [each for each in diff.rollouts if each.is_finished_for_all]
     if not finished:
         return diff
     covered = {change_key(change) for each in finished for change in each.covered}
@@ -58,7 +58,7 @@ def _is_shown(rollout: RolloutChange) -> bool:
 
 
 def _outcome(rollout: RolloutChange) -> str:
-    if rollout.is_finished_unnoticed:
+    if rollout.is_finished_for_all:
         return "finished, so the ordinary files now hold the values that every run has"
     if rollout.kind == FINISHED:
         return "finished, so every run gets its values at once"
@@ -75,7 +75,7 @@ def _rows(rollout: RolloutChange, diff: Diff) -> Iterator[Row]:
     descriptions = (summary.description if summary else "" for summary in (old, new))
     if (described := _text_row("description", *descriptions)) and described.kind != UNCHANGED:
         yield described
-    if rollout.is_finished_unnoticed:
+    if rollout.is_finished_for_all:
         for change in rollout.covered:
             value = Marked(format_value(change.new))
             yield _value_row(change, diff)._replace(kind=UNCHANGED, old=value, new=value, flag="")

@@ -172,7 +172,7 @@ class RolloutComparer:
         """Return whether the new side's ordinary files define each of a rollout's variables as it did."""
         for key, definition in rollout.settings.definitions.items():
             found = self._new.settings(rollout.place_of(key)).definitions.get(key)
-            if found is None or repr(found._replace(origin=definition.origin)) != repr(definition):
+            if found is None or found.meaning != definition.meaning:
                 return False
         return bool(rollout.settings.definitions)
 
@@ -186,15 +186,18 @@ def _with(snapshot: Snapshot, rollouts: Sequence[Rollout]) -> Snapshot:
     return WithRollouts(snapshot, rollouts) if rollouts else snapshot
 
 
-def _content(rollout: Rollout | None) -> str:
-    """Return all that a rollout's document says, without its layout and comments."""
-    if rollout is None:
-        return ""
-    stages = [(s.start.isoformat(), sorted(s.jobs), sorted(s.customers), s[3]) for s in rollout.schedule.stages]
-    until = rollout.schedule.until and rollout.schedule.until.isoformat()
-    values = [(key, d.source, d.fallback) for key, d in sorted(rollout.settings.definitions.items())]
+def meaning(rollout: Rollout) -> str:
+    """Return a text that is equal for rollouts that no run can tell apart."""
+    schedule = rollout.schedule
+    stages = [(s.start.isoformat(), sorted(s.jobs), sorted(s.customers), s.after_successes) for s in schedule.stages]
+    values = [(key, each.meaning) for key, each in sorted(rollout.settings.definitions.items())]
     errors = [problem.code for problem in rollout.settings.all_problems if not problem.warning]
-    return ascii((rollout.description, tuple(rollout.place), stages, until, values, errors))
+    return ascii((tuple(rollout.place), stages, schedule.until and schedule.until.isoformat(), values, errors))
+
+
+def _content(rollout: Rollout | None) -> tuple[str, str] | None:
+    """Return all that a rollout's document says, without its layout and comments."""
+    return (rollout.description, meaning(rollout)) if rollout else None
 
 
 def _version(rollout: Rollout, effect: Comparison) -> RolloutSummary:

@@ -15,7 +15,7 @@ from configsvc.documents.yaml.positions import Keys
 from configsvc.model.problems import Problem, Refusal, refuse_errors, unknown
 from configsvc.model.variables import group_of
 from configsvc.review.rollback.exactness import check_exact
-from configsvc.review.rollback.rollouts import is_for_newcomers, rollout_changes
+from configsvc.review.rollback.rollouts import is_for_later_additions, rollout_changes
 from configsvc.review.rollback.scope import RollbackScope, exists, is_in_environment
 from configsvc.review.scope.subset import Paths, jobs_of, owner_of
 
@@ -114,7 +114,8 @@ def _environment_changes(now: Snapshot, then: Snapshot, own: Changes) -> Changes
     kept_lines: Changes = {}
     for path in own:
         place = place_of(path)
-        if path not in then.contents and (added := rollout_at(now, path)) and is_for_newcomers(added, then, restored):
+        added = None if path in then.contents else rollout_at(now, path)
+        if added and is_for_later_additions(added, then, restored):
             del changes[path]
         if place is None or (place.customer and place.customer not in restored.customers(place.environment)):
             continue

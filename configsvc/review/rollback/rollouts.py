@@ -16,7 +16,7 @@ from configsvc.review.diff.rollouts import rollouts_of
 from configsvc.review.rollback.scope import RollbackScope, exists
 
 
-def is_for_newcomers(rollout: Rollout, then: Snapshot, restored: Snapshot) -> bool:
+def is_for_later_additions(rollout: Rollout, then: Snapshot, restored: Snapshot) -> bool:
     """Return whether a rollout is only about jobs or groups that `then` lacks, and all that it names is still there."""
     place, groups = rollout.place, {JOB, *then.group_names}
     named = {name for stage in rollout.schedule.stages for name in stage.customers}
@@ -69,7 +69,7 @@ def _effect(side: Snapshot, rollout: Rollout | None, scope: RollbackScope, time:
     keys = {key for key in definitions if scope.group in (None, group_of(key))}
     if keys and scope.job and not rollout.place.job:
         keys.intersection_update(_needed_by_job(side, rollout, scope.job, scope.customer))
-    values = [(key, repr(definitions[key].source), repr(definitions[key].fallback)) for key in sorted(keys)]
+    values = [(key, definitions[key].meaning) for key in sorted(keys)]
     return (rollout.place, rollout.schedule, values) if values else None
 
 

@@ -221,3 +221,19 @@ def test_a_development_server_allows_each_environments_own_keys(folder):
         allowances = Project(opened, "default").admin.allowances()
 
     assert allowances == [("Dev", "ssm:/dev/db#password"), ("Prod", f"sealed:{PROD.public}")]
+
+
+def test_a_rollouts_sealed_value_is_opened_only_for_the_runs_that_have_it(server, folder):
+    value, stage = f'{{sealed: "{seal(CANARY, [PROD.public])}"}}', "{from: 2020-01-01T00:00Z, customers: [acme]}"
+    project = in_prod(server, seal("old", [PROD.public])).publish(
+        {f"environments/Prod/customers/{name}.yaml": "" for name in ("acme", "globex")}
+        | {"environments/Prod/rollouts/rotate.yaml": f"set: {{db.password: {value}}}\nstages: [{stage}]"}
+    )
+
+    for customer, password in (("acme", CANARY), ("globex", "old")):
+        assert values(project.request("GET", f"{LOAD}&customer={customer}"))["password"] == password
+    got = folder.ok("get", "password", "--env=Prod", "--job=load", "--customer=acme", "--reveal", env=project.environ)
+    assert got.out == f"{CANARY}\n"
+    body = {"job": "load", "customer": "globex", "revision": 2, "stages": "rotate:1"}
+    body["references"] = [{"kind": "sealed", "target": value.split('"')[1]}]
+    assert refusal(project.request("POST", "environments/Prod/references", json=body)) == (403, "forbidden")
