@@ -19,6 +19,7 @@ from configsvc.db.tables import access, rollout_runs, runs
 from configsvc.model.access import AuditEntry
 from configsvc.model.data import Data
 from configsvc.model.rollout_progress import DRAFT, PAUSE_ACTION, RolloutHistory, RunCounts
+from configsvc.model.rollouts import Pause
 from configsvc.model.runs import FAILED, LOST, REFUSED, RUNNING, SUCCEEDED, RecordedRun
 
 _link = rollout_runs.c
@@ -99,7 +100,7 @@ class RolloutRuns:
         current = self._log.versions(id)[-1]
         history = next(h for h in self._log.histories(current.environment, current.version.name) if h.id == id)
         for run, from_files in sorted(failed, key=lambda pair: (lost_at.get(pair[0].id, pair[0].started), pair[0].id)):
-            if _is_news(history, run) and self._succeeded_before(run, id, from_files):
+            if _started_after_pauses(history, run) and self._succeeded_before(run, id, from_files):
                 time = lost_at.get(run.id) or self._clock()
                 begun = current.schedule.stages_begun(time, history.progress(current.version.values))
                 if begun < len(current.schedule.stages) and not current.schedule.has_ended(time):
@@ -107,7 +108,7 @@ class RolloutRuns:
                     detail["status"] = run.status
                     selection = current.environment, run.job, run.instance, run.customer
                     entry = AuditEntry(time, run.actor, PAUSE_ACTION, *selection, run.revision, detail)
-                    self._log.pause(history, run.id, entry, begun)
+                    self._log.pause(history, Pause(time, None, run.id, begun), entry)
                 return
 
     def _succeeded_before(self, run: RecordedRun, id: str, from_files: bool) -> bool:
@@ -126,7 +127,7 @@ class RolloutRuns:
         return bool(success) and not any(last(bad, runs.c.started > success) for bad in (FAILED, REFUSED, LOST))
 
 
-def _is_news(history: RolloutHistory, run: RecordedRun) -> bool:
+def _started_after_pauses(history: RolloutHistory, run: RecordedRun) -> bool:
     """Return whether a run started after every pause had ended. Whoever resumes also answers for the earlier runs."""
     return all(pause.end and pause.end <= run.started for pause in history.pauses)
 

@@ -20,7 +20,7 @@ from configsvc.db.state import lock_rollouts
 from configsvc.db.tables import Damaged, access, rollout_pauses, rollout_successes, rollout_versions
 from configsvc.model.access import AuditEntry
 from configsvc.model.rollout_progress import PUBLISHED, REMOVED, RolloutHistory, RolloutVersion, history_of
-from configsvc.model.rollouts import RolloutStage, Schedule
+from configsvc.model.rollouts import Pause, RolloutStage, Schedule
 
 _version = rollout_versions.c
 
@@ -101,10 +101,12 @@ class RolloutLog:
         self.connection.execute(removing.values(state=REMOVED))
         renew_stamp(self.connection, self.project)
 
-    def pause(self, history: RolloutHistory, run: str, entry: AuditEntry, stages: int | None = None) -> None:
+    def pause(self, history: RolloutHistory, pause: Pause, entry: AuditEntry | None = None) -> None:
+        """Begin a pause. One that only continues another history's has no audit entry."""
         row = {"project": self.project, "rollout": history.id, "number": len(history.pauses)}
-        self.connection.execute(insert(rollout_pauses), row | {"paused": entry.time, "run": run, "stages": stages})
-        self._announce(entry)
+        row |= {"paused": pause.start, "run": pause.run, "stages": pause.stages}
+        self.connection.execute(insert(rollout_pauses), row)
+        self._announce(*filter(None, [entry]))
 
     def resume(self, history: RolloutHistory, entry: AuditEntry) -> None:
         paused = update(rollout_pauses).filter_by(project=self.project, rollout=history.id, resumed=None)
@@ -132,9 +134,9 @@ class RolloutLog:
             copying = self.backend.insert(rollout_successes).from_select(list(row), copies.where(row.stages < begun))
             self.connection.execute(copying.on_conflict_do_nothing())
 
-    def _announce(self, entry: AuditEntry) -> None:
+    def _announce(self, *entries: AuditEntry) -> None:
         renew_stamp(self.connection, self.project)
-        add_entries(self.backend, self.connection, self.project, [entry])
+        add_entries(self.backend, self.connection, self.project, entries)
 
     def _named(self, environment: str, name: str) -> ColumnElement[bool]:
         is_there = (_version.project == self.project) & (_version.folded_environment == environment.casefold())

@@ -52,6 +52,10 @@ class RolloutHistory(NamedTuple):
     runs: RunCounts | None = None
     """The kept runs that got its values, within the caller's scope. None unless they were asked for."""
 
+    @property
+    def open_pause(self) -> Pause | None:
+        return next((pause for pause in self.pauses if pause.end is None), None)
+
     def progress(self, values: str) -> RolloutProgress:
         return RolloutProgress(self.pauses, {one.stages: one.times for one in self.successes if one.values == values})
 

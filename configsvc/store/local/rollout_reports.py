@@ -12,6 +12,7 @@ from configsvc.db.rollout_histories import read_histories
 from configsvc.db.rollout_runs import Received, RolloutRuns
 from configsvc.db.rollouts import RolloutLog
 from configsvc.db.tables import rollout_versions
+from configsvc.documents.rollouts import Rollout
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.problems import Refusal
 from configsvc.model.rollout_progress import EnvironmentProgress
@@ -79,8 +80,7 @@ class ReportedRollouts:
         return [
             Received(stored_version(rollouts[name]), count, from_files)
             for name, count in counts.items()
-            if name in rollouts and count <= len(rollouts[name].schedule.stages)
-            if report.parent or rollouts[name].schedule.includes(count, report.job, report.customer)
+            if name in rollouts and _can_have(report, rollouts[name], count)
         ]
 
     def _inferred(self, report: RunReport, revision: int | None, snapshot: Snapshot) -> Mapping[str, int]:
@@ -114,3 +114,13 @@ class ReportedRollouts:
         with self._database.transactions.reading() as connection:
             histories = read_histories(connection, self._project, rollout_versions.c.folded_environment == folded)
         return EnvironmentProgress(self._now, histories.get(folded, ()))
+
+
+def _can_have(report: RunReport, rollout: Rollout, count: int) -> bool:
+    """Return whether a run can have a rollout in this stage. A token must not pause or advance one for others."""
+    place, stages = rollout.place, rollout.schedule.stages
+    owners = (place.job, report.job), (place.instance, report.instance), (place.customer, report.customer)
+    if count > len(stages) or any(own not in (None, reported) for own, reported in owners):
+        return False
+    # A child follows the job of its root, which its report does not name.
+    return any(each.includes(report.job, report.customer) or (report.parent and each.jobs) for each in stages[:count])

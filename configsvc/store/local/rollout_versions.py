@@ -8,6 +8,7 @@ from configsvc.documents.rollouts import Rollout
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.rollout_progress import PUBLISHED
 from configsvc.resolve.rollout_progress import version_of
+from configsvc.review.diff.rollouts import meaning
 
 
 def stored_version(rollout: Rollout) -> StoredVersion:
@@ -32,8 +33,17 @@ def record_versions(log: RolloutLog, old: Snapshot, new: Snapshot, paths: Iterab
         candidates = [] if key in before else [was for was in gone if is_renamed(was, stored)]
         former = max(candidates, key=lambda was: was.version.digest == stored.version.digest, default=None)
         log.add(stored, PUBLISHED, now, log.find(former) if former else None)
+        if key in before and meaning(old.rollouts(key[0])[key[1]]) == meaning(new.rollouts(key[0])[key[1]]):
+            _keep_pause(log, before[key], stored, now)
     for stored in gone:
         log.remove(stored.environment, stored.version.name)
+
+
+def _keep_pause(log: RolloutLog, old: StoredVersion, new: StoredVersion, now: datetime) -> None:
+    """Keep a pause if an edit restores a text from another history. It changes no value, so nobody approves it."""
+    was, history = log.find(old), log.find(new)
+    if was and history and was.open_pause and not history.open_pause:
+        log.pause(history, was.open_pause._replace(start=now))
 
 
 def _versions(snapshot: Snapshot, paths: set[str]) -> dict[tuple[str, str], StoredVersion]:

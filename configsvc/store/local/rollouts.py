@@ -80,10 +80,9 @@ class ProjectRollouts:
             self._mark_lost_runs()
         with _writing(self._database, self._project) as log:
             history = log.find(stored_version(rollout))
-            if not (history and history.pauses) or history.pauses[-1].end:
+            if not (history and (pause := history.open_pause)):
                 hint = "`ctx rollout list` shows what its next stage waits for."
                 raise Refusal(Problem("not-paused", f"The rollout {name} is not paused.", hint))
-            pause = history.pauses[-1]
             now = max(self._clock(), pause.start)
             detail: dict[str, Data] = {"rollout": name, "run": pause.run}
             place = rollout.place.environment, rollout.place.job, rollout.place.instance, rollout.place.customer

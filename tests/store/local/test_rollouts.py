@@ -178,6 +178,65 @@ def test_a_later_rollout_of_the_same_name_starts_clean(store):
     assert store.stages() == 1
 
 
+@sqlite_only
+def test_an_edit_that_needs_no_approval_ends_no_pause(store):
+    store.publish({NEW: None})
+    store.publish({NEW: rollout(more="# The second attempt.")})
+    store.project.changes.protect("Production", 1, "ann")
+    store.run(1, GOT)
+
+    assert (store.publish({NEW: rollout()}), store.stages()) == (4, 1)
+    store.project.rollouts.resume("Production", "new", "bo")
+    assert store.stages() == 2
+
+
+@sqlite_only
+@pytest.mark.parametrize(
+    ("audience", "more", "stages"),
+    [
+        pytest.param("customers: [acme]", "", 2, id="stage-of-another-customer"),
+        pytest.param("jobs: [send]", "customer: acme", 2, id="override-of-another-customer"),
+        pytest.param("jobs: [send]", "job: send", 2, id="override-of-another-job"),
+        pytest.param("jobs: [send]", "", 1, id="stage-of-its-root"),
+    ],
+)
+def test_a_child_pauses_only_a_rollout_that_it_can_have(store, audience, more, stages):
+    store.publish({NEW: rollout(more=more).replace("customers: [acme]", audience)})
+    store.run(0, customer="globex")
+    store.run(1, GOT, customer="globex", parent="a" * 16)
+
+    assert store.stages() == stages
+
+
+@sqlite_only
+def test_an_approval_is_refused_if_a_rollout_published_since_would_break(store):
+    changes = store.project.changes
+    schema = "variables: {host: {default: old}, port: {type: int, default: 1%s}}"
+    store.publish({"schemas/db.yaml": schema % ""})
+    changes.protect("Production", 1, "ann")
+    store.publish({"schemas/db.yaml": schema % ", max: 5"})
+    store.publish({NEW.replace("new", "port"): rollout().replace("db.host: new", "db.port: 9")})
+    assert changes.approve(2, None, "bo").revision == 3
+
+    with pytest.raises(Refusal) as caught:
+        changes.approve(1, None, "bo")
+    assert NEW.replace("new", "port") in [problem.file for problem in caught.value.problems]
+    assert store.project.head().number == 3
+
+
+@sqlite_only
+def test_a_rollback_is_refused_if_a_rollout_that_stays_would_break(store):
+    site = "environments/Production/rollouts/site.yaml"
+    computed = "variables: {url: {default: none}}"
+    store.publish({"schemas/db.yaml": "variables: {host: {default: old}, zone: {default: eu}}"})
+    store.publish({"schemas/site.yaml": computed, site: rollout().replace("db.host: new", "site.url: {expr: db.zone}")})
+
+    with pytest.raises(Refusal) as caught:
+        store.project.rollback("1", BY, None, "db")
+    assert site in [problem.file for problem in caught.value.problems]
+    assert store.project.head().number == 3
+
+
 def test_a_stage_waits_for_its_successes_and_counts_each_run_once(store):
     store.publish({NEW: rollout(successes=3)})
     first = store.run(0, GOT)
