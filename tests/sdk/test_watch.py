@@ -29,7 +29,7 @@ def meanwhile(monkeypatch):
             assert next(spare, None) is not None, "The watch saw no change."
             time.sleep(0.05)
 
-    monkeypatch.setattr(watch, "time", SimpleNamespace(sleep=sleep, monotonic=time.monotonic))
+    monkeypatch.setattr(watch, "time", SimpleNamespace(sleep=sleep, monotonic=time.monotonic, time=time.time))
     return steps
 
 

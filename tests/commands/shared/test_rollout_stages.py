@@ -299,7 +299,7 @@ def test_a_watch_waits_through_an_outage_only_until_its_rollout_ends(runner, out
     outage(0)
     start, slept = time.time(), []
     clock = SimpleNamespace(sleep=slept.append, time=lambda: start + sum(slept), monotonic=time.monotonic)
-    monkeypatch.setattr(sys.modules["configsvc.sdk.watch"], "time", clock)
+    monkeypatch.setattr("configsvc.sdk.watch.time", clock)
 
     with pytest.raises(Refusal, match="from the rollout move, which has ended"):
         next(watch)
