@@ -128,6 +128,7 @@ def _schedule(fields: Fields, snapshot: Snapshot, place: Place) -> Schedule:
     until = _time(fields, "until")
     if until and stages and until <= stages[-1].start:
         fields.invalid("until", "The rollout ends before its last stage begins.", "Give a later time.")
+        until = None  # Otherwise tidy would delete it as one that has ended.
     return Schedule(tuple(stages), until)
 
 

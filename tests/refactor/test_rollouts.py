@@ -152,3 +152,10 @@ def test_independent_rollouts_share_one_proof(monkeypatch):
     project = rollouts("db.host: a", "db.port: '2'", "twin.host: b", "twin.port: '3'")
 
     assert (differences(project, project, Renames()), len(proofs)) == ([], 2)
+
+
+def test_tidy_keeps_a_future_rollout_whose_end_has_the_wrong_year(folder):
+    before = folder.write(FILES | {OWN: FILES[OWN].replace("job:", "until: 2020-01-01T00:00Z\n        job:")}).tree()
+
+    assert "ends before its last stage begins" in folder.run("tidy", "--apply").err
+    assert folder.tree() == before
