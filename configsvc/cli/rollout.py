@@ -16,7 +16,8 @@ from configsvc.commands.rollout.cancel import cancel_rollout
 from configsvc.commands.rollout.finish import finish_rollout
 from configsvc.commands.rollout.status import list_rollouts
 from configsvc.commands.shared.save import Saved
-from configsvc.commands.shared.times import read_duration, read_moment
+from configsvc.commands.shared.sync.own_requests import keeping_base, waiting_requests
+from configsvc.commands.shared.times import read_duration, read_moment, read_now
 from configsvc.model.dates import read_datetime
 from configsvc.model.rollouts import RolloutStage, Schedule
 from configsvc.model.text import listed
@@ -35,10 +36,10 @@ class _ZonedTime(click.ParamType[datetime]):
     name = "time"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
-        if value == "now":
-            return datetime.now(UTC).replace(microsecond=0)
+        if value == "now" or (value.startswith("+") and read_duration(value[1:])):
+            return read_now("+0s" if value == "now" else value).replace(microsecond=0)
         if (local := read_moment(value.strip(), end=False)) is None:
-            self.fail("write a time like 2027-01-09T02:00Z or '2027-01-09 03:00+01:00'.", param, ctx)
+            self.fail("write a time like 2027-01-09T02:00Z, '2027-01-09 03:00+01:00' or +6h.", param, ctx)
         if not ((time := read_datetime(value.strip(), None)) and time.tzinfo):
             spelt = local.isoformat(timespec="seconds" if local.second else "minutes")
             self.fail(f"the time needs a zone. For this machine's, write {spelt}.", param, ctx)
@@ -49,7 +50,7 @@ class _TimeOrDelay(click.ParamType[datetime | timedelta]):
     name = "time"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime | timedelta:
-        return read_duration(value) or _ZonedTime().convert(value, param, ctx)
+        return read_duration(value.removeprefix("+")) or _ZonedTime().convert(value, param, ctx)
 
 
 @click.group()
@@ -146,6 +147,8 @@ def list_command(environment: str | None, output: str) -> None:
         print_json({"rollouts": [*map(rollout_record, statuses)]})
     elif statuses:
         print_rollouts(statuses)
+        if not all(status.is_published for status in statuses):
+            _print_waiting("is waiting")
     else:
         say("There are no rollouts. `ctx rollout add` writes one.")
 
@@ -160,7 +163,7 @@ def finish(name: str, environment: str) -> None:
       ctx rollout add pool hr_db.pool_max=12 --env Production
       ctx rollout finish pool --env Production
     """
-    with reporting_refusal():
+    with reporting_refusal(), keeping_base(stores()):
         saved, finished, inheriting = finish_rollout(stores(), environment, name)
     _print_saved(saved, "Changed", removed=finished.file)
     if until := finished.schedule.until:
@@ -182,7 +185,7 @@ def cancel(name: str, environment: str) -> None:
       ctx rollout add pool hr_db.pool_max=12 --env Production
       ctx rollout cancel pool --env Production
     """
-    with reporting_refusal():
+    with reporting_refusal(), keeping_base(stores()):
         saved, versions = cancel_rollout(stores(), environment, name)
     _print_saved(saved, "Removed")
     is_named = stores().is_named
@@ -197,6 +200,8 @@ def cancel(name: str, environment: str) -> None:
         say("No run has it.")
     if not is_named and any(each.is_published for each in versions):
         say("It stays in the store until you push this.")
+    if any(not each.is_published for each in versions):
+        _print_waiting("may still publish the rollout, unless you reject it")
 
 
 @rollout.command()
@@ -215,6 +220,11 @@ def resume(name: str, environment: str) -> None:
     pause = opened.store.rollouts.resume(environment, name, author())
     say(f"Resumed {name}, which the run {pause.run} had paused at {local_time(pause.start)}.")
     say("The stages that are due begin now. `ctx rollout list` shows who has it.")
+
+
+def _print_waiting(state: str) -> None:
+    for number in waiting_requests(stores()):
+        say(f"Change request {number} was pushed from these files and {state}: ctx change show {number}")
 
 
 def _print_saved(saved: Saved, done: str, removed: str | None = None) -> None:

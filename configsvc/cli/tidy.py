@@ -1,6 +1,7 @@
 """`ctx tidy`."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import groupby
 from textwrap import shorten
 
@@ -11,6 +12,7 @@ from configsvc.cli.shared.invocation import stores, workspace
 from configsvc.cli.shared.options import format_option
 from configsvc.cli.shared.output import print_json, print_lines, print_problems, printable, styled
 from configsvc.cli.shared.refactoring import conclusion
+from configsvc.commands.shared.sync.own_requests import keeping_base
 from configsvc.commands.tidy import TidyReport, apply_findings, list_findings
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem
@@ -49,7 +51,7 @@ def tidy(apply: bool, dry_run: bool, output: str) -> None:
       ctx tidy
       ctx tidy --apply --dry-run
     """
-    with reporting_refusal():
+    with reporting_refusal(), keeping_base(stores()) if apply and not dry_run else nullcontext():
         opened = workspace(), stores()
         report = apply_findings(*opened, dry_run) if apply or dry_run else list_findings(*opened)
     if output == "json":

@@ -88,7 +88,10 @@ class Scope(NamedTuple):
             candidates += [variable.key for variable in schema.variables.values()]
         problem = unknown("variable", name, candidates)
         if not dot and not closest(name, candidates):
-            problem = problem._replace(hint=f"Another group's variable is written group.name. {problem.hint}")
+            advice = "Another group's variable is written group.name."
+            if not (self.group or self.job):
+                advice = "Write a group's variable as group.name. For a job's own variable, name the job too."
+            problem = problem._replace(hint=f"{advice} {problem.hint}")
         return BadValue.of(problem._replace(hint=problem.hint.removesuffix(" There are none yet.")))
 
     def _own(self, name: str) -> set[str]:

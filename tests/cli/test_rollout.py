@@ -55,6 +55,18 @@ def test_add_writes_the_document(example):
     example.ok("validate")
 
 
+def test_add_takes_times_from_the_present(example):
+    add(example, "--from=+1h", "--first-customer=acme", "--then=+1h", "--until=+3h")
+
+    [found] = listed(example)
+    times = [*(stage["from"] for stage in found["stages"]), found["until"]]
+    assert [round((datetime.fromisoformat(t) - datetime.now(UTC)) / timedelta(hours=1)) for t in times] == [1, 2, 3]
+
+
+def test_add_says_that_a_jobs_variable_needs_the_job(example):
+    assert "name the job" in refused(example, "add", "pool", "batch_size=7", PRODUCTION)
+
+
 def test_a_temporary_override_begins_at_once(example):
     add(example, "--job=load_employees", "--for=6h", value="batch_size=7")
 
