@@ -12,6 +12,8 @@ RUNNER, VIEWER, EDITOR, APPROVER, ADMIN = ROLES = ("runner", "viewer", "editor",
 
 PERSON = "oidc:"
 """The prefix of the name of a person who signed in with OpenID Connect. A token's name cannot contain a colon."""
+WORKLOAD = "trust:"
+"""The prefix of the name of a workload that logged in with its platform's JWT: `trust:TRUST:SUBJECT`."""
 
 COUNTED_ACTIONS = ("fetch", "lease", "denied", "failed")
 """The actions whose audit entries are aggregated per minute."""
@@ -27,6 +29,8 @@ ACTIONS = (
     "backup",
     "token-create",
     "token-revoke",
+    "trust-add",
+    "trust-remove",
     "allow",
     "disallow",
     "sign-in",

@@ -48,7 +48,7 @@ class Worker:
         self.database = Database(config.database_url, settings.timeout)
         store_threads = ThreadPool("store", 4)
         self.state_tracker = StateTracker(self.database, store_threads, settings.timeout)
-        self.authenticator = Authenticator(self.state_tracker, settings.failed_logins)
+        self.authenticator = Authenticator(self.state_tracker, settings.failed_logins, {})
         self.audit_buffer = AuditBuffer(self.database)
         self.metrics = Metrics()
         self.turns = Turns()

@@ -3,9 +3,13 @@
 import re
 import time
 from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import UTC, datetime
+from typing import TypeAlias
 
-from configsvc.model.access import Caller, Token
+from cachetools import TTLCache
+
+from configsvc.model.access import WORKLOAD, Caller, Token
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.server.http.replies import unavailable
 from configsvc.server.http.request_context import RequestContext
@@ -13,17 +17,31 @@ from configsvc.server.state_tracker import ProjectState, StateTracker
 
 PROJECT = re.compile(r"\w[\w.-]{0,99}")
 _MAX_ADDRESSES = 10_000
+_MAX_RESOLVED, _RESOLVED_SECONDS = 20_000, 60
+
+Resolver: TypeAlias = Callable[[ProjectState, RequestContext], Awaitable[Token | None]]
+"""Says whom a bearer stands for that is not in the table of tokens, or returns None if it is unknown.
+
+The result is reused while the access stamp stays the same, so whatever revokes a bearer must renew the stamp.
+"""
 
 
 def require_active(token: Token) -> None:
     """Refuse a revoked or expired token. That is no guess, so it is not rate limited."""
     if (state := token.state(datetime.now(UTC))) != "active":
         message, hint = f"The token {token.name} is {state}.", "Ask an admin for a new one."
+        if token.name.startswith(WORKLOAD):
+            hint = "Get a new one from the platform. ctx reads CTX_IDENTITY_TOKEN_FILE for each request."
         raise Refusal(Problem("unauthenticated", message, hint, status=Status.DENIED))
 
 
 class Authenticator:
-    def __init__(self, state_tracker: StateTracker, failures_per_minute: int) -> None:
+    def __init__(
+        self, state_tracker: StateTracker, failures_per_minute: int, resolvers: Mapping[str, Resolver]
+    ) -> None:
+        """`resolvers` has the resolver for each prefix of a bearer's text."""
+        self._resolvers = resolvers
+        self._resolved: TTLCache[tuple[str, str, str], Token] = TTLCache(_MAX_RESOLVED, _RESOLVED_SECONDS)
         self._state_tracker = state_tracker
         self._limit = failures_per_minute
         self._failures: Counter[str] = Counter()
@@ -38,6 +56,8 @@ class Authenticator:
         state = await self._state_tracker.current(project) if PROJECT.fullmatch(project) else None
         token = state.access.tokens.get(request_context.token_hash) if state else None
         request_context.project = project if state else None
+        if state and token is None:
+            token = await self._resolve(state, request_context)
         if state is None or token is None:
             # This is checked for the whole store. Checking one project would tell anyone which projects exist.
             if not (state and state.access.tokens) and not await self._state_tracker.has_tokens():
@@ -46,9 +66,24 @@ class Authenticator:
             raise self.failed(
                 request_context, "This project has no such token.", "Check the token and the project's name."
             )
-        request_context.actor = token.name
+        request_context.actor, request_context.credential = token.name, token
         require_active(token)
         return state, token.caller
+
+    async def _resolve(self, state: ProjectState, request_context: RequestContext) -> Token | None:
+        key = state.project, state.access.stamp, request_context.token_hash
+        if token := self._resolved.get(key):
+            return token
+        resolver = next((r for prefix, r in self._resolvers.items() if request_context.token.startswith(prefix)), None)
+        try:
+            token = await resolver(state, request_context) if resolver else None
+        except Refusal as refusal:
+            if (problem := refusal.problems[0]).code != "unauthenticated":
+                raise
+            raise self.failed(request_context, problem.message, problem.hint) from None
+        if token:
+            self._resolved[key] = token
+        return token
 
     def failed(self, request_context: RequestContext, message: str, hint: str) -> Refusal:
         """Count a failed login and return its refusal.

@@ -95,8 +95,8 @@ class Watchers:
         if state.row != project.state.row:  # The poller has yet to see this state, or has dealt with a later one.
             await asyncio.sleep(min(seconds, POLL_SECONDS))
             return answer, False
-        key, token_hash = (fetch.key, answer.etag), request_context.token_hash
-        token = token_hash, state.access.tokens[token_hash]
+        assert request_context.credential
+        key, token = (fetch.key, answer.etag), (request_context.token_hash, request_context.credential)
         if not (watch := self._watches.get(key)):
             watch = self._watches[key] = _Watch(fetch, answer)
             project.watches.add(watch)
@@ -150,8 +150,10 @@ class Watchers:
             del self._projects[name]
 
     def _changed(self, project: _Project, state: ProjectState | None) -> None:
+        has_new_access = state and state.row.stamp != project.state.row.stamp
         for (token_hash, token), waiting in project.by_token.items():
-            if not state or state.access.tokens.get(token_hash) != token:
+            # A bearer that is not in the table is checked again whenever access has changed.
+            if not state or (has_new_access and state.access.tokens.get(token_hash) != token):
                 _wake(*waiting)
         if state:
             project.state = state

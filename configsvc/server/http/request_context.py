@@ -5,6 +5,7 @@ from base64 import b64decode
 
 from starlette.types import Receive, Scope
 
+from configsvc.model.access import Token
 from configsvc.model.problems import Refusal
 from configsvc.resolve.plan import Selection
 from configsvc.store.local.administration import token_hash
@@ -17,6 +18,7 @@ class RequestContext:
         "_listener",
         "actor",
         "address",
+        "credential",
         "headers",
         "project",
         "receive",
@@ -37,6 +39,8 @@ class RequestContext:
         self.project: str | None = None
         """Set only if the project exists."""
         self.actor: str | None = None
+        self.credential: Token | None = None
+        """What the bearer stands for, once it has been recognised."""
         self.selection: Selection | None = None
         self.refusal: Refusal | None = None
         self.status = 0

@@ -51,7 +51,9 @@ async def sign_in(request: Request, worker: WorkerFor, request_context: RequestC
         require_own_origin(request, worker.config.settings)
         if not given:
             raise replies.bad_request("Enter a token.", "An admin creates one with `ctx token create`.")
-        _, caller = await worker.authenticator.authenticate(request_context, project)
+        state, caller = await worker.authenticator.authenticate(request_context, project)
+        if request_context.token_hash not in state.access.tokens:
+            raise replies.bad_request("This kind of credential is for ctx, not for the pages.", "Enter a token.")
         require(caller, VIEW)
     except Refusal as refusal:
         return _refused(request, worker, request_context, refusal, project, return_url)
