@@ -17,8 +17,16 @@ def program(name, *folders):
     """The program on PATH, in the checkout's tools or in the folders given. Skips the test without it."""
     found = shutil.which(name, path=os.pathsep.join([os.environ.get("PATH", ""), str(TOOLS), *map(str, folders)]))
     if not found:
-        pytest.skip(f"{name} is not installed; .ci/install installs it")
+        pytest.skip(f"{name} is not installed; .ci/install or .ci/install-integrations installs it")
     return found
+
+
+def program_in(venv, name):
+    """A program of one of the virtual environments in the checkout's tools. Skips the test without it."""
+    found = TOOLS.parent / venv / "bin" / name
+    if not found.exists():
+        pytest.skip(f"{venv} is not installed; .ci/install-integrations installs it")
+    return str(found)
 
 
 def free_port():
@@ -31,12 +39,12 @@ def free_port():
             return port
 
 
-def wait_until(condition, what, seconds=60):
+def wait_until(condition, what, seconds=60, interval=0.05):
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:
             pytest.fail(f"Gave up waiting until {what}")
-        time.sleep(0.05)
+        time.sleep(interval)
 
 
 @contextmanager
