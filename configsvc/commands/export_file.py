@@ -83,7 +83,7 @@ def _content(file: Path) -> bytes:
 def _is_hop(content: bytes, file: Path) -> bool:
     if b'"variables"' not in content and b"\0" not in content:  # Avoid loading the decoder for ctx's own output.
         return False
-    from configsvc.importers.hop import parse_document, parse_layer
+    from configsvc.formats.kettle_hop_settings import parse_document, parse_layer
 
     try:
         return parse_layer(parse_document(content, str(file), []), str(file)) is not None

@@ -13,8 +13,9 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.value_documents import values_of
 from configsvc.documents.yaml.positions import Keys
 from configsvc.documents.yaml.writer import Plain, flow
+from configsvc.formats.kettle_hop_settings import is_engine_setting
 from configsvc.formats.loading import is_name
-from configsvc.importers.kettle_hop_flows import is_engine_setting, referenced_names
+from configsvc.importers.kettle_hop_flows import referenced_names
 from configsvc.importers.scan import Usage, scan_source
 from configsvc.importers.writer.job_variables import OwnValues, restrict_placeholder, variables_of_job
 from configsvc.model.definitions import Literal, Template

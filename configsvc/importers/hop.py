@@ -14,23 +14,27 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from configsvc.formats import kettle_hop_parameters
-from configsvc.formats.loading import text_of
+from configsvc.formats.kettle_hop_settings import (
+    Layer,
+    Setting,
+    mentions_variables,
+    parse_document,
+    parse_layer,
+    value_at,
+)
 from configsvc.importers.environment_names import environment_in
 from configsvc.importers.kettle_hop_flows import HOP_ENDINGS, Flow, read_flows
 from configsvc.importers.kettle_hop_variables import (
     DEFAULT_ENVIRONMENT,
     Environments,
-    Setting,
     add_group_and_jobs,
     refuse_if_empty,
 )
 from configsvc.importers.source_files import Source, folded, open_source
 from configsvc.importers.source_model import Found, ReadOptions
 from configsvc.model import limits
-from configsvc.model.data import Data, as_text, from_json
-from configsvc.model.definitions import Reading
-from configsvc.model.encoding import decode_for_search
-from configsvc.model.problems import BadValue, Problem, Refusal
+from configsvc.model.data import Data, as_text
+from configsvc.model.problems import Problem, Refusal
 
 _SUFFIX = re.compile(r"([._-](env|environment))?([._-]config)?$", re.IGNORECASE)
 _GENERIC_NAMES = ("config", "env", "environment", "variables")
@@ -40,9 +44,6 @@ _EXACT = 1000
 
 _CONFIG_FOLDER, _PROJECT_HOME = "${HOP_CONFIG_FOLDER}", "${PROJECT_HOME}"
 _HOP_CONFIG = "hop-config.json"
-
-Layer = dict[str, Setting | None]
-"""The variables of one file. None unsets a variable."""
 
 
 @dataclass(eq=False)
@@ -88,38 +89,6 @@ def read(source: Path, options: ReadOptions) -> Found:
     found.to_do += installation.missing
     refuse_if_empty(found, str(source), "an environment file, a .hwf or .hpl file, or a project's folder")
     return found
-
-
-def parse_document(content: bytes, file: str, warnings: list[Problem]) -> Data:
-    """Parse one of Hop's JSON files."""
-    try:
-        return from_json(text_of(content, lambda warning: warnings.append(warning._replace(file=file))))
-    except BadValue as failure:
-        raise Refusal(failure.problem._replace(file=file)) from None
-
-
-def mentions_variables(content: bytes) -> bool:
-    """Return whether the content could be an environment file."""
-    return '"variables"' in decode_for_search(content)
-
-
-def parse_layer(document: Data, file: str) -> Layer | None:
-    """Return the variables of a parsed file, or None if it has no list of variables."""
-    entries = _get(document, "config", "variables") or _get(document, "variables")
-    if not isinstance(entries, list):
-        return None
-    layer: Layer = {}
-    for position, entry in enumerate(entries, 1):
-        name, value = _get(entry, "name"), _get(entry, "value")
-        if not isinstance(entry, dict) or isinstance(value, list | dict):
-            hint = 'Write it like {"name": "DB_HOST", "value": "db.example.com"}.'
-            raise Refusal(
-                Problem("bad-shape", f"Variable {position} does not have a name and a string value.", hint, file)
-            )
-        if name:
-            description = as_text(entry.get("description") or "")
-            layer[as_text(name)] = None if value is None else Setting(Reading(as_text(value)), file, None, description)
-    return layer
 
 
 def _may_hold_variables(files: Source, name: str, found: Found) -> bool:
@@ -229,14 +198,14 @@ class _Installation:
 
     def _registered_in(self, hop_config: str) -> list[_Project]:
         """List the projects in a hop-config.json. As in Hop, names ignore case and the first entry of a name wins."""
-        config, variables = _get(self._read(hop_config), "projectsConfig"), self._texts([hop_config])
+        config, variables = value_at(self._read(hop_config), "projectsConfig"), self._texts([hop_config])
         projects: dict[str, _Project] = {}
-        for entry in _as_list(_get(config, "projectConfigurations")):
+        for entry in _as_list(value_at(config, "projectConfigurations")):
             name, home, file = (_text(entry, key) for key in ("projectName", "projectHome", "configFilename"))
             project = _Project(name, hop_config, _expand(home, variables), _expand(file, variables) or _PROJECT_FILE)
             projects.setdefault(name.casefold(), project)
-        for entry in _as_list(_get(config, "lifecycleEnvironments")):
-            name, paths = _text(entry, "projectName"), _as_list(_get(entry, "configurationFiles"))
+        for entry in _as_list(value_at(config, "lifecycleEnvironments")):
+            name, paths = _text(entry, "projectName"), _as_list(value_at(entry, "configurationFiles"))
             project = projects.setdefault(name.casefold(), _Project(name, hop_config))
             project.environments.setdefault(_text(entry, "name"), [as_text(path) for path in paths])
         return list(projects.values())
@@ -580,15 +549,9 @@ def _are_disjoint(some: list[str], files: Mapping[str, Collection[str]]) -> bool
     return len({name for file in some for name in files[file]}) == sum(len(files[file]) for file in some)
 
 
-def _get(data: Data, *keys: str) -> Data:
-    for key in keys:
-        data = data.get(key) if isinstance(data, dict) else None
-    return data
-
-
 def _as_list(data: Data) -> list[Data]:
     return data if isinstance(data, list) else []
 
 
 def _text(data: Data, key: str) -> str:
-    return as_text(_get(data, key) or "")
+    return as_text(value_at(data, key) or "")

@@ -10,11 +10,11 @@ from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path, PurePosixPath
 
+from configsvc.formats.kettle_hop_settings import Setting, parse_settings
 from configsvc.formats.kettle_hop_substitution import is_ciphertext
 from configsvc.importers.environment_files import classify, with_endings
 from configsvc.importers.jdbc import CONNECTION, split_url
-from configsvc.importers.kettle_hop_variables import DEFAULT_ENVIRONMENT, Setting
-from configsvc.importers.kettle_settings import parse_settings
+from configsvc.importers.kettle_hop_variables import DEFAULT_ENVIRONMENT
 from configsvc.importers.source_files import Source, open_source
 from configsvc.importers.source_model import Found, FoundGroup, FoundValue, FoundVariable, ReadOptions
 from configsvc.model import limits

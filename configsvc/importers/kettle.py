@@ -1,8 +1,8 @@
 """Read `kettle.properties` files as Kettle does, one for each environment, with Kettle's jobs and data sources."""
 
-import re
 from pathlib import Path, PurePosixPath
 
+from configsvc.formats.kettle_hop_settings import KETTLE_FILE_NAME, is_kettle_properties, parse_settings
 from configsvc.importers import jndi
 from configsvc.importers.environment_files import SPARE_COPY, spare_copy
 from configsvc.importers.environment_names import environment_in
@@ -13,13 +13,10 @@ from configsvc.importers.kettle_hop_variables import (
     add_group_and_jobs,
     refuse_if_empty,
 )
-from configsvc.importers.kettle_settings import parse_settings
 from configsvc.importers.source_files import open_source
 from configsvc.importers.source_model import Found, ReadOptions
 from configsvc.model import limits
 from configsvc.model.problems import Problem, Refusal
-
-_FILE_NAME = re.compile(r"(?:(.+)[._-])?kettle(?:[._-](.+))?\.properties(?:[._-](.+))?", re.IGNORECASE)
 
 
 def read(source: Path, options: ReadOptions) -> Found:
@@ -29,7 +26,7 @@ def read(source: Path, options: ReadOptions) -> Found:
         found.left_out += files.left_out
         is_single_file = files.names == [source.name] and not source.name.lower().endswith(KETTLE_ENDINGS)
         is_single_file = is_single_file and not jndi.is_data_sources(files, source.name)
-        names = files.names if is_single_file else [name for name in files.names if is_properties(name)]
+        names = files.names if is_single_file else [name for name in files.names if is_kettle_properties(name)]
         backups = [] if is_single_file else [name for name in names if SPARE_COPY.fullmatch(_environment_label(name))]
         found.left_out += (spare_copy(files.display_path(name)) for name in backups)
         taken: dict[str, str] = {}
@@ -47,13 +44,8 @@ def read(source: Path, options: ReadOptions) -> Found:
     return found
 
 
-def is_properties(name: str) -> bool:
-    """Return whether the file is named like a `kettle.properties`, such as `kettle-prod.properties`."""
-    return _FILE_NAME.fullmatch(PurePosixPath(name).name) is not None
-
-
 def _environment_label(name: str) -> str:
-    match = _FILE_NAME.fullmatch(PurePosixPath(name).name)
+    match = KETTLE_FILE_NAME.fullmatch(PurePosixPath(name).name)
     return (match[3] or match[2] or match[1] or "") if match else PurePosixPath(name).stem
 
 

@@ -13,6 +13,7 @@ from pathlib import PurePosixPath
 from unicodedata import normalize
 
 from configsvc.formats.kettle_hop_parameters import Parameter, declared_parameters
+from configsvc.formats.kettle_hop_settings import is_engine_setting
 from configsvc.formats.xml import Element
 from configsvc.importers.source_files import Source, folded
 from configsvc.model.encoding import decode_for_search
@@ -29,7 +30,6 @@ _COMPUTED_NAME = re.compile(r"""getVariable\(\s*+(?!["'][^"']*["']\s*[,)])""")
 _OWN_FOLDER = re.compile(r"\$\{internal\.(entry\.current|\w+\.filename)\.(directory|folder)\}(?=/)")
 _SET_BY_SCRIPT = re.compile(r"""setVariable\(\s*["'](\w[\w.-]*)["']""")
 _IN_SHELL = re.compile(r"(?:\$\{?(?:env:)?|[%!](?=\w+[%!:]))([A-Za-z_]\w*)")
-_SETTING = re.compile(r"(KETTLE|HOP|PENTAHO)_|(s3\.)?vfs\.")
 _BUILT_IN = re.compile(
     r"(Internal|java|jdk|sun|os)\.|user\.(dir|home|name|language|country|timezone)$|(file|path|line)\.separator$"
     r"|file\.encoding$|(PARENT_)?PROJECT_HOME$|PARENT_PROJECT_NAME$|DI_HOME$"
@@ -69,11 +69,6 @@ class Flow:
     """Every variable that it and its descendants reference or declare."""
     runs_unknown: bool = False
     """Whether it or a descendant could use any variable. A flow that is missing from the source counts as such."""
-
-
-def is_engine_setting(name: str) -> bool:
-    """Return whether the variable configures the engine itself."""
-    return _SETTING.match(name) is not None
 
 
 def is_predefined(name: str) -> bool:

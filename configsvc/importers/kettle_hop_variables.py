@@ -9,34 +9,20 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple
 
+from configsvc.formats.kettle_hop_settings import REFERENCE, Setting, is_engine_setting
 from configsvc.formats.kettle_hop_substitution import is_ciphertext
 from configsvc.formats.loading import is_name
-from configsvc.importers.kettle_hop_flows import Flow, is_engine_setting, is_predefined, referenced_names
+from configsvc.importers.kettle_hop_flows import Flow, is_predefined, referenced_names
 from configsvc.importers.source_model import Found, FoundGroup, FoundJob, FoundValue, FoundVariable
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import counted
 
 DEFAULT_ENVIRONMENT = "Default"
-REFERENCE = re.compile(r"\$\{(\w[\w.-]*)\}")
-"""This excludes `%%x%%`, which inside a value is expanded only for a field that itself uses `%%name%%`."""
 
 _ENGINE_SYNTAX = re.compile(r"\$\{[^{}]*\}|\$\[[^\[\]]*\]|%%[^%]+%%")
 _RESOLVER = re.compile(r"#\{[^{}]*\}")
-
-
-class Setting(NamedTuple):
-    """A variable's value in a Kettle or Hop configuration file."""
-
-    text: Reading
-    file: str
-    line: int | None = None
-    description: str = ""
-
-    def reveal(self) -> str:
-        return str(self.text.reveal())
 
 
 Environments = dict[str, dict[str, Setting]]

@@ -5,10 +5,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from configsvc.formats import registry as formats
+from configsvc.formats.kettle_hop_settings import (
+    REFERENCE,
+    Setting,
+    is_engine_setting,
+    is_kettle_properties,
+    mentions_variables,
+    parse_document,
+    parse_layer,
+    parse_settings,
+)
 from configsvc.formats.loading import is_name, text_of
-from configsvc.importers import hop, kettle, kettle_settings
-from configsvc.importers.kettle_hop_flows import is_engine_setting
-from configsvc.importers.kettle_hop_variables import REFERENCE, Setting
 from configsvc.model import limits
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal
@@ -68,10 +75,10 @@ def read_context_file(
     if isinstance(file, Problem):
         raise Refusal(file)
     content, warnings = file[1], list[Problem]()
-    if format == "kettle" or (format is None and kettle.is_properties(Path(path).name)):
-        return _from_engine_settings(kettle_settings.parse_settings(content, path, warnings), warnings)
-    if format == "hop" or (format is None and formats.loaded_as(path) == "json" and hop.mentions_variables(content)):
-        layer = hop.parse_layer(hop.parse_document(content, path, warnings), path)
+    if format == "kettle" or (format is None and is_kettle_properties(Path(path).name)):
+        return _from_engine_settings(parse_settings(content, path, warnings), warnings)
+    if format == "hop" or (format is None and formats.loaded_as(path) == "json" and mentions_variables(content)):
+        layer = parse_layer(parse_document(content, path, warnings), path)
         if layer is not None and (format or "variables" not in names):
             return _from_engine_settings({name: setting for name, setting in layer.items() if setting}, warnings)
         format = "json"

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
-from configsvc.importers import hop, jndi, kettle
+from configsvc.formats.kettle_hop_settings import is_kettle_properties, mentions_variables
+from configsvc.importers import jndi
 from configsvc.importers.kettle_hop_flows import HOP_ENDINGS, KETTLE_ENDINGS
 from configsvc.importers.source_files import Source, open_source
 from configsvc.importers.talend.builds import has_builds
@@ -30,12 +31,12 @@ def _engines(source: Source) -> list[str]:
     names = [PurePosixPath(name).name.lower() for name in source.names]
     signs = {
         "talend": any(name.endswith((".item", "talend.project")) for name in names) or has_builds(source),
-        "kettle": any(name.endswith(KETTLE_ENDINGS) or kettle.is_properties(name) for name in names)
+        "kettle": any(name.endswith(KETTLE_ENDINGS) or is_kettle_properties(name) for name in names)
         or any(jndi.is_data_sources(source, name) for name in source.names),
         "hop": any(name.endswith((*HOP_ENDINGS, "hop-config.json", "project-config.json")) for name in names),
     }
     if any(signs.values()):
         return [engine for engine, is_there in signs.items() if is_there]
-    if any(name.lower().endswith(".json") and hop.mentions_variables(source.head(name)) for name in source.names):
+    if any(name.lower().endswith(".json") and mentions_variables(source.head(name)) for name in source.names):
         return ["hop"]
     return ["kettle"] if len(names) == 1 and names[0].endswith(".properties") else []

@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from configsvc.documents.layout import Place
-from configsvc.importers.kettle_hop_flows import is_engine_setting
+from configsvc.formats.kettle_hop_settings import is_engine_setting
 from configsvc.importers.report import Report
 from configsvc.importers.writer.file_editor import FileEditor
 from configsvc.importers.writer.incoming import Cell, Column, Incoming, Owner
