@@ -47,7 +47,14 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        try:
+            return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        except ImportError as failure:
+            if not (failure.name or "").startswith("pydantic"):
+                raise
+        from configsvc.model.drivers import install_hint
+
+        raise ImportError(f"{__name__}.{name} needs the extra `pydantic`. {install_hint('pydantic')}")
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -10,6 +10,7 @@ def open_state(stores: Stores, create: bool = False) -> State:
     stores.refuse_missing_store()
     if stores.is_named:
         return stores.store.state
+    stores.require_database_support()
     from configsvc.store.local.state import ProjectJobState
 
     database = stores.database(create)

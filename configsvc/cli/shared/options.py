@@ -130,7 +130,7 @@ period_options = combine(
 )
 
 
-class Duration(click.ParamType[timedelta | None]):
+class Duration(click.ParamType):  # type: ignore[type-arg]  # The client also runs on a click without generic types.
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> timedelta | None:

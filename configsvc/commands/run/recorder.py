@@ -41,6 +41,8 @@ _HEARTBEATS_UNTIL_LOST = 3
 
 class Recorder:
     def __init__(self, arguments: Arguments, stores: Stores, has_store: bool) -> None:
+        if has_store:
+            stores.require_database_support()  # Refuse now, rather than start a run that cannot be recorded.
         self._arguments = arguments._replace(timeout=min(arguments.timeout, _MAX_TIMEOUT))
         self._stores = stores
         self._has_store = has_store

@@ -9,6 +9,7 @@ from functools import lru_cache
 from configsvc.commands.shared.author import authorship
 from configsvc.commands.shared.stores import LOCAL, Stores
 from configsvc.documents.snapshot import Snapshot
+from configsvc.model.installation import require_full_package
 from configsvc.model.problems import Problem, Refusal, refuse_errors
 from configsvc.model.renames import Renames
 from configsvc.model.state import StateOwner
@@ -44,6 +45,7 @@ def follow_renames(
 
 def move_state(stores: Stores, rename: StateRename) -> int | None:
     """Let state follow a rename by hand. Return how many values have moved, or None if they move with the push."""
+    require_full_package("`ctx state move`")
     from configsvc.store.local.state_renames import no_state, normalized, refuse_unless_renamed
 
     (rename,) = normalized([rename])

@@ -25,6 +25,7 @@ def read_state(stores: Stores, plan: Plan, parent: "RunRecord | None") -> Sequen
         return seen
     needed = [entry.variable for key, entry in plan.entries.items() if plan.lacks_state(key)]
     try:
+        stores.require_database_support()  # Even without a store yet, since a run would have to create it.
         stores.refuse_missing_store()  # A mistyped path or a missing disk must not start the job from the beginning.
         rows = [] if stores.is_absent else stores.store.state.read(owner, plan.revision)
     except Refusal as refusal:

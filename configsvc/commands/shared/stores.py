@@ -214,14 +214,23 @@ class Stores:
             hint = "Correct its path, or create it with `ctx push`."
             raise Refusal(Problem("no-store", f"The store {self.location} does not exist.", hint))
 
+    def require_database_support(self) -> None:
+        """Raise Refusal if the store is a database and only the client is installed."""
+        if not self.is_remote:
+            from configsvc.model.installation import require_full_package
+
+            subject = "A store in a database" if self.is_named else f"The store in {EMBEDDED}"
+            require_full_package(subject, "Or name a server in CTX_URL.")
+
     def database(self, create: bool = False, any_lock: bool = False) -> "Database":
         """Open the database. Without `create`, a missing SQLite file reads as empty and is not created.
 
         With `any_lock`, the store in `.ctx/` is opened even if `ctx.lock` came from another store.
         """
+        url = self.database_url
+        self.require_database_support()
         from configsvc.db.database import Database
 
-        url = self.database_url
         if not any_lock:
             self.refuse_missing_store_name()
         if create and not self._url:
@@ -239,6 +248,7 @@ class Stores:
             from configsvc.store.remote.project import RemoteStore
 
             return RemoteStore(self.connection)
+        self.require_database_support()
         from configsvc.store.local.project import Project
 
         files = (lambda: _snapshot(self.files())) if self.workspace and self.kind == LOCAL else None
