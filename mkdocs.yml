@@ -33,6 +33,7 @@ nav:
       - guides/engines.md
       - guides/exporting.md
       - guides/fetching.md
+      - guides/client.md
       - guides/python.md
       - guides/databases.md
       - guides/publishing.md

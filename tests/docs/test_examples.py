@@ -37,6 +37,7 @@ RUN_ELSEWHERE = {
 CANNOT_RUN = {
     ("README", "configsvc", "sh"): "It installs the project and starts these tests.",
     ("getting-started", "Install", "sh"): "It installs the project.",
+    ("client", "Install only the client", "sh"): "It installs the client, as .ci/test_installs.py does.",
     ("engines", "Talend", "sh"): "It needs a job that Studio built. tests/runner has stand-ins.",
     ("engines", "Kettle", "sh"): "It needs Kettle. tests/runner has a stand-in.",
     ("engines", "Hop", "sh"): "It needs Hop. tests/runner has a stand-in.",

@@ -26,6 +26,8 @@ from configsvc.resolve.validate import validate
 NOW = datetime(2026, 3, 4, 5, 6, 7, tzinfo=UTC)
 CTX = str(Path(sys.executable).with_name("ctx"))
 OWN_VARIABLES = ("CTX_", "VAULT_", "TALEND_", "GITHUB_")
+# The client also runs on click 8.1, which has to be told.
+_SEPARATE_STREAMS = {"mix_stderr": False} if hasattr(CliRunner(), "mix_stderr") else {}
 
 
 def encoded(files):
@@ -105,7 +107,7 @@ class Folder:
         cleared = {name: None for name in os.environ if name.startswith(OWN_VARIABLES)}
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(self.root)
-            result = CliRunner().invoke(
+            result = CliRunner(**_SEPARATE_STREAMS).invoke(
                 ctx, [str(arg) for arg in args], stdin, env=cleared | (env or {}), catch_exceptions=False
             )
         return Result(result.exit_code, result.stdout, result.stderr, result.output)
