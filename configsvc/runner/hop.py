@@ -1,4 +1,4 @@
-"""Deliver a context to hop-run as an extra environment file, registered in a private copy of Hop's configuration.
+"""Deliver a context to hop-run or Hop's GUI as an extra environment file, in a private copy of Hop's configuration.
 
 A declared parameter takes the variable of the same name. Only the project's own variables override the file, so those
 are also passed with `-p`. To find such conflicts, this module reads Hop's project and run configuration files.
@@ -14,8 +14,9 @@ from configsvc.formats.kettle_hop_parameters import expand_path
 from configsvc.formats.loading import text_of
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import BadValue, Problem, Refusal, unknown
+from configsvc.runner import hop_gui
 from configsvc.runner.delivery import Job, Launch
-from configsvc.runner.kettle_hop_flows import Call, Flow, FlowValues, job_names, read_flow
+from configsvc.runner.kettle_hop_flows import Call, Flow, FlowValues, discarded_settings, job_names, read_flow
 from configsvc.runner.launchers import launcher_of, link_entries, read, refuse_odd_folder, system_properties, write
 
 _Json = dict[str, Any]
@@ -163,12 +164,14 @@ def _variables_if_readable(file: Path) -> dict[str, str]:
 
 
 def identify(command: Sequence[str], environ: Mapping[str, str]) -> tuple[str, ...]:
-    return job_names(_file_option(command)[1])
+    return () if hop_gui.is_started_by(command) else job_names(_file_option(command)[1])
 
 
 def deliver(job: Job, options: WriteOptions) -> Launch:
     refuse_odd_folder(job.private, r"\s", "Hop's launcher")
-    install = launcher_of(job.command, job.environ).parent
+    install, is_gui = launcher_of(job.command, job.environ).parent, hop_gui.is_started_by(job.command)
+    if is_gui:
+        job = job._replace(command=hop_gui.with_project_option(job.command))
     java = system_properties(job.environ, "HOP_OPTIONS")
     if _FOLDER_VARIABLE in java:
         message = f"{java[_FOLDER_VARIABLE][1]} sets {_FOLDER_VARIABLE}, so Hop might not see the context."
@@ -185,18 +188,15 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
     values = FlowValues("hop", job, options)
     project = _load_project(config, environment, values.public, install, known, user_folder / _CONFIG_FILE)
     known = project.variables | {name: text for name, text in values.public.items() if name in project.own}
-    place, given = _file_option(job.command)
-    file = Path(expand_path(given, known))
-    file = file.absolute() if file.exists() or not (project.home / file).exists() else project.home / file
-
-    flow = read_flow(file)
-    used = _run_configurations_used(flow, values.check_flows(flow, known), _last_value(job.command, "-r"), known)
-    _refuse_overriding(values, _run_configurations(known, install, _last_value(job.command, "-m")), used)
-    values.refuse_properties(java | dict.fromkeys(_names_given(job.command, "-s", ","), ("", "the command's -s")))
-    separator = _last_value(job.command, "-ps") or ","
-    for name in _names_given(job.command, "-p", separator):
-        values.refuse_argument(name, "-p")
-    arguments = ["-f", str(file), *_override_project_variables(values, project.own | _SET_BY_THE_PROJECT, separator)]
+    if is_gui:
+        _refuse_for_gui(values, project, config, user_folder / _CONFIG_FILE)
+        _refuse_overriding(values, _run_configurations(known, install, ""), {None})
+        values.refuse_properties(java)
+        values.offer_to_gui(None)
+        values.warnings += (discarded_settings(user_folder / _CONFIG_FILE, "Hop's options, projects or environments"),)
+        command = _without_options(job.command, "-e", "-j")
+    else:
+        command = _run_command(job, values, project, environment["name"], known, install, java)
     if values.problems:
         raise Refusal(*values.problems)
 
@@ -209,10 +209,53 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
     ]
     write(ours / _CONFIG_FILE, json.dumps(config).encode())
     link_entries(user_folder, ours)
+    environ = {**job.environ, _FOLDER_VARIABLE: str(ours)}
+    if is_gui:
+        environ |= hop_gui.audit_environ(environment["projectName"], environment["name"], install, environ, job.private)
+    return Launch(command, environ, values.warnings)
+
+
+def _run_command(
+    job: Job,
+    values: FlowValues,
+    project: _Project,
+    environment: str,
+    known: Mapping[str, str],
+    install: Path,
+    java: dict[str, tuple[str, str]],
+) -> tuple[str, ...]:
+    """Return hop-run's command, and report the values that would not reach its file."""
+    place, given = _file_option(job.command)
+    file = Path(expand_path(given, known))
+    file = file.absolute() if file.exists() or not (project.home / file).exists() else project.home / file
+
+    flow = read_flow(file)
+    used = _run_configurations_used(flow, values.check_flows(flow, known), _last_value(job.command, "-r"), known)
+    _refuse_overriding(values, _run_configurations(known, install, _last_value(job.command, "-m")), used)
+    values.refuse_properties(java | dict.fromkeys(_names_given(job.command, "-s", ","), ("", "the command's -s")))
+    separator = _last_value(job.command, "-ps") or ","
+    for name in _names_given(job.command, "-p", separator):
+        values.refuse_argument(name, "-p")
+    arguments = ["-f", str(file), *_override_project_variables(values, project.own | _SET_BY_THE_PROJECT, separator)]
     if not _last_value(job.command, "-e"):
-        arguments += ["-e", environment["name"]]
-    command = (*job.command[: place.start], *arguments, *job.command[place.stop :])
-    return Launch(command, {**job.environ, _FOLDER_VARIABLE: str(ours)}, values.warnings)
+        arguments += ["-e", environment]
+    return (*job.command[: place.start], *arguments, *job.command[place.stop :])
+
+
+def _refuse_for_gui(values: FlowValues, project: _Project, config: _Json, file: Path) -> None:
+    """Report what would keep values from the GUI, which has no `-p` to override a project's variables."""
+    if _section(config, "projectsConfig").get("enabled") is False:
+        message = "Projects are turned off, so Hop's GUI would load no environment."
+        values.problems.append(Problem("unknown-project", message, "Set projectsConfig.enabled to true.", str(file)))
+    for name in sorted((project.own | _SET_BY_THE_PROJECT) & values.values.keys()):
+        if project.variables.get(name) != values.texts[name]:
+            message = f"The Hop project sets {name}, which would override it in the GUI."
+            values.refuse(name, "overriding-file", message, "Remove it from the project's variables.")
+
+
+def _without_options(command: Sequence[str], *options: str) -> tuple[str, ...]:
+    dropped = {at for option in options for place, _ in _option_uses(command, option) for at in place}
+    return tuple(word for at, word in enumerate(command) if at not in dropped)
 
 
 def _option_uses(command: Sequence[str], option: str) -> list[tuple[range, str]]:
@@ -294,12 +337,12 @@ def _environment(config: _Json, job: Job, file: Path) -> _Json:
         default = _find_entry(entries, "name", name, "environment", file)
         if project and project.lower() != str(default.get("projectName")).lower():
             message = f'Hop would ignore -j {project}, and run in the project of its default environment "{name}".'
-            hint = f"Give hop-run -e with an environment of {project}, or remove defaultEnvironment."
+            hint = f"Give -e with an environment of {project}, or remove defaultEnvironment."
             raise Refusal(Problem("unknown-environment", message, hint, str(file)))
         return default
     if not (project := project or str(projects.get("defaultProject") or "")):
         message = "Hop's configuration has no default project, and an environment needs a project."
-        raise Refusal(Problem("unknown-project", message, "Give hop-run -j PROJECT or -e ENVIRONMENT.", str(file)))
+        raise Refusal(Problem("unknown-project", message, "Give -j PROJECT or -e ENVIRONMENT.", str(file)))
     name = job.context.environment
     while any(str(entry.get("name")).lower() == name.lower() for entry in entries):
         name += "-ctx"

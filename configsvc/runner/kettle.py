@@ -1,12 +1,14 @@
-"""Deliver a context to kitchen and pan: a private kettle.properties, plus `-param` for each declared parameter.
+"""Deliver a context to kitchen, pan and Spoon: a private kettle.properties, plus `-param` for each declared parameter.
 
 Both are needed: a declared parameter hides kettle.properties, and Kettle silently drops an undeclared `-param`.
+Spoon takes no `-param`.
 """
 
 import re
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from configsvc.formats import properties
@@ -14,9 +16,10 @@ from configsvc.formats.kettle_hop_substitution import escaped
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Problem, Refusal, suggest
 from configsvc.runner.delivery import Job, Launch
-from configsvc.runner.kettle_hop_flows import FlowValues, job_names, read_flow
+from configsvc.runner.kettle_hop_flows import FlowValues, discarded_settings, job_names, read_flow
 from configsvc.runner.launchers import (
     is_batch_file,
+    launcher_name,
     launcher_of,
     link_entries,
     read,
@@ -29,11 +32,13 @@ from configsvc.runner.launchers import (
 _FILE = re.compile(r"(?:--?|/)file(?:[=:](.*))?", re.IGNORECASE | re.DOTALL)
 _PARAMETER = re.compile(r"(?:--?|/)param(?:[=:]([^=]*)(=.*)?)?", re.IGNORECASE | re.DOTALL)
 _PROPERTIES = "kettle.properties"
+_SPOON_SETTINGS = (".spoonrc", ".languageChoice", "shared.xml", "repositories.xml")
 _LOADER = "org/pentaho/di/core/util/EnvUtil.class"
 
 
 def identify(command: Sequence[str], environ: Mapping[str, str]) -> tuple[str, ...]:
-    return job_names(str(_file_option(command)[1]))
+    file = _file_option(command)[1]
+    return job_names(str(file)) if file else ()
 
 
 def deliver(job: Job, options: WriteOptions) -> Launch:
@@ -46,29 +51,54 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
                 Problem("overriding-file", message, "Move it to ~/.kettle/, where ctx reads its entries.", str(own))
             )
     place, file = _file_option(job.command)
-    flow, values = read_flow(file), FlowValues("kettle", job, options)
+    flow, values = read_flow(file) if file else None, FlowValues("kettle", job, options)
+    is_spoon = _is_spoon(job.command)
     java = system_properties(job.environ, "OPT", "PENTAHO_DI_JAVA_OPTIONS")
     home = job.environ.get("KETTLE_HOME") or java.get("KETTLE_HOME", ("",))[0] or job.environ.get("HOME") or Path.home()
     # Kettle runs in its install folder, so that is where a relative home starts.
     user_folder, ours = launcher.parent / home / ".kettle", job.private / ".kettle"
     entries = _read_user_properties(user_folder / _PROPERTIES)
 
-    values.check_flows(flow, entries)
     fixed, environ = _launcher_properties(launcher, values)
-    values.refuse_properties({name: found for name, found in (fixed | java).items() if name not in flow.parameters})
-    _check_param_options(job.command, list(flow.parameters), values, file)
-    arguments = [f"-param:{values.argument(name)}" for name in flow.parameters if values.texts.get(name)]
+    arguments = [f"-file={file}"] if file else []
+    if is_spoon or not flow:
+        values.refuse_properties(fixed | java)
+        values.offer_to_gui(flow)
+        values.warnings += (discarded_settings(user_folder / _PROPERTIES, "your own properties"),)
+        environ["SPOON_CONSOLE"] = "1"  # Otherwise Spoon.bat returns at once, which would end the run.
+    else:
+        values.check_flows(flow, entries)
+        values.refuse_properties({name: found for name, found in (fixed | java).items() if name not in flow.parameters})
+        _check_param_options(job.command, list(flow.parameters), values, flow.file)
+        arguments += [f"-param:{values.argument(name)}" for name in flow.parameters if values.texts.get(name)]
     texts = _escape_for_loading(launcher.resolve().parent, values)
     if values.problems:
         raise Refusal(*values.problems)
 
     entry, content = properties.writer().entry, {**entries, **texts}
     write(ours / _PROPERTIES, "".join(entry(name, text) for name, text in content.items() if text is not None).encode())
-    link_entries(user_folder, ours)
-    command = (*job.command[: place.start], f"-file={file}", *arguments, *job.command[place.stop :])
+    (_link_spoon_settings if is_spoon else link_entries)(user_folder, ours)
+    command = (*job.command[: place.start], *arguments, *job.command[place.stop :])
     if is_batch_file(launcher):
         command = tuple(map(_for_batch_file, command))
     return Launch(command, {**job.environ, **environ, "KETTLE_HOME": str(job.private)}, values.warnings)
+
+
+def _is_spoon(command: Sequence[str]) -> bool:
+    """Return whether the command starts the GUI. With -main, Spoon's script starts kitchen or pan."""
+    return launcher_name(command) in ("spoon", "spoonconsole") and "-main" not in command
+
+
+def _link_spoon_settings(user_folder: Path, ours: Path) -> None:
+    """Let Spoon save its settings in the user's folder, even those that it has never saved.
+
+    Its cache of SQL statements stays private, since variables have been expanded in them.
+    """
+    link_entries(user_folder, ours, skip={path.name for path in user_folder.glob("db.cache*")})
+    for name in _SPOON_SETTINGS:
+        with suppress(OSError):  # It is linked already, or Windows allows no links.
+            user_folder.mkdir(0o700, parents=True, exist_ok=True)
+            (ours / name).symlink_to(user_folder / name)
 
 
 def _for_batch_file(word: str) -> str:
@@ -123,12 +153,14 @@ def _substitutes_on_load(install: Path) -> bool | None:
     return answers.pop() if len(answers) == 1 else None
 
 
-def _file_option(command: Sequence[str]) -> tuple[range, Path]:
-    """Return the positions of the -file option's words, and the file's absolute path."""
+def _file_option(command: Sequence[str]) -> tuple[range, Path | None]:
+    """Return the positions of the -file option's words, and the file's absolute path. Only Spoon needs none."""
     for at, word in enumerate(command):
         if found := _FILE.fullmatch(word):
             name = found[1] or "".join(command[at + 1 : at + 2])
             return range(at, at + (1 if found[1] else 2)), Path(name.removeprefix("file://")).absolute()
+    if _is_spoon(command):
+        return range(len(command), len(command)), None
     message = "The command has no -file, so ctx cannot see which parameters are declared."
     raise Refusal(Problem("unknown-launcher", message, "Give -file=JOB.kjb. Export a repository job to a file first."))
 

@@ -78,6 +78,12 @@ class Call(NamedTuple):
         return kind in _VARIABLE_PASSING_STEPS and (passes_all or row is not None)
 
 
+def discarded_settings(file: Path, what: str) -> Problem:
+    """Return the warning that a GUI gets a private copy of one of the user's files."""
+    message = "The GUI gets a private copy of this file, so changes to it are discarded when the GUI exits."
+    return Problem("private-copy", message, f"To change {what}, start it without ctx.", str(file), warning=True)
+
+
 def read_flow(file: Path) -> Flow:
     root = parse_xml(read(file), str(file), lambda path: path[-1] != "data")  # A data grid can be large.
     return Flow(file, root, declared_parameters(root, str(file)))
@@ -216,9 +222,24 @@ class FlowValues:
         if not _PLAIN_NAME.fullmatch(name):
             hint = "Use ASCII letters, digits, _, . and -."
             self.refuse(name, "unwritable-name", f'The name "{name}" cannot be used in an argument.', hint)
-        if not self.is_plain(name):
-            alias = f"CTX_VALUE_{name}"
-            while alias in self.texts:
-                alias += "_"
-            self.texts[alias], text = text, f"${{{alias}}}"
-        return f"{name}={text}"
+        return f"{name}={text if self.is_plain(name) else self._alias(name)}"
+
+    def offer_to_gui(self, flow: Flow | None) -> None:
+        """Give each value a second name, which can be typed as the value of a parameter that hides the first.
+
+        A GUI takes parameters only from its Run dialog. `flow` is the file that it opens, if any.
+        """
+        for name in self.values:
+            alias = self._alias(name)
+            if flow and name in flow.parameters:
+                message = f"{flow.file.name} declares the parameter {name}, which takes its value from the Run dialog."
+                problem = Problem("default-wins", message, f"Enter {alias} there.", warning=True)
+                self.warnings += (problem_for(self.values[name], problem),)
+
+    def _alias(self, name: str) -> str:
+        """Add the value under another name, and return a reference to that."""
+        alias = f"CTX_VALUE_{name}"
+        while alias in self.texts:
+            alias += "_"
+        self.texts[alias] = self.texts[name] or ""
+        return f"${{{alias}}}"

@@ -66,13 +66,23 @@ def is_batch_file(launcher: Path) -> bool:
     return launcher.suffix.lower() in (".bat", ".cmd")
 
 
+def _shells_script(command: Sequence[str]) -> str | None:
+    """Return the script that the command gives to a shell, or None if it starts no shell."""
+    program = PureWindowsPath(command[0]).name.lower().removesuffix(".exe")
+    return _SHELLS[program](command[1:]) if program in _SHELLS else None
+
+
+def launcher_name(command: Sequence[str]) -> str:
+    """Return the name of the script that the command starts, in lower case and without its extension."""
+    return PureWindowsPath(_shells_script(command) or command[0]).stem.lower()
+
+
 def launcher_of(command: Sequence[str], environ: Mapping[str, str]) -> Path:
     """Return the script that the command starts, directly or through a shell."""
-    word, program = command[0], PureWindowsPath(command[0]).name.lower().removesuffix(".exe")
-    if program in _SHELLS:
-        word = _SHELLS[program](command[1:])
-        if os.path.isfile(word):
-            return Path(word).absolute()
+    script = _shells_script(command)
+    if script and os.path.isfile(script):
+        return Path(script).absolute()
+    word = command[0] if script is None else script
     found = word if os.path.dirname(word) else shutil.which(word, path=environ.get("PATH"))
     if not found or not os.path.isfile(found):
         raise Refusal(Problem("unknown-launcher", "There is no such launcher.", "Check its path.", word))

@@ -1,4 +1,4 @@
-"""Takes its variables as kitchen or hop-run does, and prints them before substitution. Its launcher says which."""
+"""Takes its variables as kitchen, hop-run or a GUI does, and prints them unsubstituted. Its launcher says which."""
 
 import json
 import os
@@ -47,6 +47,36 @@ def kettle_bat(arguments):
     """The arguments become one command line, which a batch file's %1 splits at more than spaces."""
     words = re.findall(r'(?:"[^"]*"|[^\s=,;"])+', subprocess.list2cmdline(arguments))
     return kettle([word.replace('"', "") for word in words])
+
+
+def spoon(arguments):
+    home = Path(os.environ["KETTLE_HOME"], ".kettle")
+    variables = javaproperties.loads((home / "kettle.properties").read_bytes())
+    (home / ".spoonrc").write_text("saved")
+    for name in ("kettle.properties", "db.cache-9.4"):
+        (home / name).write_text(javaproperties.dumps(variables))
+    return variables
+
+
+def hop_gui(arguments):
+    """It opens what was opened last, and saves its configuration, its tabs and a record of an execution."""
+    folder, audit = Path(os.environ["HOP_CONFIG_FOLDER"]), Path(os.environ.get("HOP_AUDIT_FOLDER", "audit"))
+
+    def last(kind):
+        events = [json.loads(file.read_bytes()) for file in (audit / "projects" / kind).glob("*event")]
+        return max(events, key=lambda event: event["date"])["name"]
+
+    config = json.loads((folder / "hop-config.json").read_bytes())
+    environments = config["projectsConfig"]["lifecycleEnvironments"]
+    opened = next(e for e in environments if (e["name"], e["projectName"]) == (last("environment"), last("project")))
+    files = [*opened["configurationFiles"], folder / "projects" / last("project") / "project-config.json"]
+    layers = [json.loads(Path(file).read_bytes()) for file in files]
+    variables = {entry["name"]: entry["value"] for layer in layers for entry in layer.get("config", layer)["variables"]}
+    (folder / "hop-config.json").write_text(json.dumps(config))
+    (audit / "shop/tabs.json").write_text("saved")
+    (audit / "executions").mkdir(exist_ok=True)
+    (audit / "executions/run.json").write_text(json.dumps(variables))
+    return variables
 
 
 def hop(arguments):
