@@ -104,7 +104,25 @@ class _ProgressBar:
     callback=not_empty,
     help="Repeat a run, with its selection, version, time, inputs and options, and today's secrets. It needs no --env.",
 )
-@click.option("--as", "kind", type=click.Choice(KINDS), help="How the job gets its context. The default is env.")
+@click.option(
+    "--as",
+    "kind",
+    type=click.Choice(KINDS),
+    help="How the job gets its context. The default is env, or with --mount only those files.",
+)
+@click.option(
+    "--mount",
+    "mounts",
+    multiple=True,
+    metavar="NAME=FORMAT",
+    help="Put the context in a private file, whose path replaces {mount:NAME} in the command. Can be repeated.",
+)
+@click.option(
+    "--mount-dir-var",
+    metavar="VAR",
+    callback=not_empty,
+    help="The OS variable that names the folder of the mounted files. The default is CTX_MOUNT_DIR.",
+)
 @click.option("--prefix", help="Add this prefix to each name.")
 @click.option("--upper/--no-upper", default=None, help="Convert names to upper case.")
 @click.option("--qualify/--no-qualify", default=None, help="Use group.name as each value's name.")
@@ -134,6 +152,7 @@ def run(arguments: Arguments, no_mask: bool, **rest: Any) -> int:
     \b
     Examples:
       ctx run --env Production --job archive_files -- printenv target
+      ctx run --env Production --job archive_files --mount app.json=json -- cat {mount:app.json}
       ctx run --env Production --job load_employees --returns rows.jsonl -- ctx return nb_line=3
     """
     options = launch.RunOptions(mask=not no_mask, **rest)

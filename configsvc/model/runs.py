@@ -75,6 +75,9 @@ class Delivery(NamedTuple):
     qualify: bool = False
     inherit: str = "given"
     """The default of its job tree."""
+    mounts: Sequence[str] = ()
+    """Each `--mount`, as NAME=FORMAT."""
+    mount_dir_var: str = ""
 
 
 class RunDetails(NamedTuple):

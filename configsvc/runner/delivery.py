@@ -1,4 +1,4 @@
-"""Choose how a context is delivered to a job: as OS variables, or to Talend, Kettle or Hop.
+"""Choose how a context is delivered to a job: as OS variables, only as mounted files, or to Talend, Kettle or Hop.
 
 A delivery gives the job exactly the context's values, or raises a Refusal before anything starts. It never puts a
 secret in a command-line argument, and it writes only inside the job's private folder.
@@ -20,6 +20,7 @@ _MODULES = {
     "talend": "configsvc.runner.talend.deliver",
     "kettle": "configsvc.runner.kettle",
     "hop": "configsvc.runner.hop",
+    "mount": "configsvc.runner.mount",
 }
 KINDS = tuple(_MODULES)
 _DEFAULT_OPTIONS = WriteOptions()
@@ -46,6 +47,8 @@ class Launch(NamedTuple):
     command: tuple[str, ...]
     environ: Mapping[str, str]
     warnings: tuple[Problem, ...] = ()
+    folder: str = ""
+    """The job's private folder. If ctx is killed, it is removed once the job has been ended."""
 
 
 def identify(kind: str, command: Sequence[str], environ: Mapping[str, str]) -> tuple[str, ...]:

@@ -30,7 +30,7 @@ _MAX_VARIABLE_BYTES = 32 * 1024 if _WINDOWS else 128 * 1024
 _POINTER_BYTES = 8
 _HEADROOM = 4096
 """Bytes reserved for the program's path and for the variables that tell a job which run it belongs to."""
-_USE_A_FILE_HINT = "Pass it in a file, with `ctx export -o`."
+_USE_A_FILE_HINT = "Pass it in a file, with --mount."
 
 
 def identify(command: Sequence[str], environ: Mapping[str, str]) -> tuple[str, ...]:
@@ -58,13 +58,20 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
     return Launch(job.command, environ)
 
 
+def is_dangerous(name: str) -> bool:
+    """Return whether an OS variable changes how ctx, Vault, the job or its shell runs."""
+    name = name.upper() if _WINDOWS else name
+    is_systems = name in _CODE_LOADING_NAMES or (_WINDOWS and name in WINDOWS_SYSTEM_NAMES) or shell.is_special(name)
+    return is_systems or name.startswith(_RESERVED_PREFIXES)
+
+
 def _refuse_dangerous_name(name: str) -> None:
     hint = f"Add a --prefix, or allow it with `os_variables: [{name}]` in the job's schema."
     if name.startswith(_RESERVED_PREFIXES):
         raise BadValue(
             "dangerous-name", f'Setting "{name}" would change how ctx or Vault behaves inside the job.', hint
         )
-    if name in _CODE_LOADING_NAMES or (_WINDOWS and name in WINDOWS_SYSTEM_NAMES) or shell.is_special(name):
+    if is_dangerous(name):
         raise BadValue("dangerous-name", f'Setting "{name}" would change how the job or its shell runs.', hint)
 
 

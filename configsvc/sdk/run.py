@@ -24,6 +24,8 @@ def run(
     kind: str | None = None,
     prefix: str | None = None,
     upper: bool | None = None,
+    mount: Mapping[str, str] | None = None,
+    mount_dir_var: str | None = None,
     mask: bool = True,
     each: File | None = None,
     ignore_columns: Sequence[str] = (),
@@ -37,18 +39,23 @@ def run(
     A job that fails does not raise: its exit status is in the Outcome. SIGINT, SIGTERM and SIGHUP go to the job first.
     After it has ended and its files are removed, the caller gets the signal too.
 
-    `like` is the ID of a run to repeat, as with `ctx run --like`. `kind`, `prefix`, `upper`, `qualify` and `inherit`
-    then default to that run's.
+    `mount` maps the name of each private file to its format, as with `ctx run --mount`.
+
+    `like` is the ID of a run to repeat, as with `ctx run --like`. `kind`, `prefix`, `upper`, `qualify`, `inherit`,
+    `mount` and `mount_dir_var` then default to that run's.
     """
     if isinstance(command, str):
         raise usage_error("The command must be a list of arguments, since it is not run through a shell.")
     if not isinstance(like, str | None) or like == "":
         raise usage_error("`like` must be the ID of a run.")
+    if not isinstance(mount, Mapping | None) or not isinstance(mount_dir_var, str | None):
+        raise usage_error('`mount` must be a mapping such as {"app.json": "json"}, and `mount_dir_var` a name.')
+    mounts = [f"{name}={format}" for name, format in (mount or {}).items()]
     words, rows = [os.fspath(word) for word in command], None if each is None else Path(each)
     ignored = [ignore_columns] if isinstance(ignore_columns, str) else list(ignore_columns)
     run_options = launch.RunOptions(
         words, kind, prefix, upper, options.get("qualify"), mask, rows, parallel, keep_going, None, ignored, like
-    )
+    )._replace(mounts=mounts, mount_dir_var=mount_dir_var)
     try:
         arguments = read_arguments(environment, options, max_stale, needs_environment=like is None)
         outcome = launch.run(arguments, run_options, log_warnings)

@@ -41,7 +41,13 @@ def recordable(report: RunReport, max_bytes: int = DETAILS_BYTES) -> RunReport:
 
 def _recordable_details(details: RunDetails, max_bytes: int) -> RunDetails | None:
     """Keep the smallest inputs, and then the first results. Return None if not even the inputs' names fit."""
-    details = details._replace(delivery=details.delivery._replace(prefix=_text(details.delivery.prefix)))
+    delivery = details.delivery
+    delivery = delivery._replace(
+        prefix=_text(delivery.prefix),
+        mounts=tuple(map(_text, delivery.mounts)),
+        mount_dir_var=_text(delivery.mount_dir_var),
+    )
+    details = details._replace(delivery=delivery)
     inputs = list(map(_recordable_input, details.inputs))
     room = max_bytes - _size(details._replace(inputs=inputs, results=()))
     for at in sorted(range(len(inputs)), key=lambda at: -_size(inputs[at])) if room < 0 else ():

@@ -15,7 +15,6 @@ from configsvc.commands.run.start import PreparedStart, Start, Starter
 from configsvc.commands.shared.arguments import Arguments, usage_error
 from configsvc.commands.shared.planners import Planner
 from configsvc.commands.shared.stores import Stores, may_use_embedded
-from configsvc.formats.writing import WriteOptions
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, errors, unique
 from configsvc.model.references import AGE_KEY_VARIABLES
@@ -53,6 +52,9 @@ class RunOptions(NamedTuple):
     ignore_columns: Sequence[str] = ()
     like: str | None = None
     """The ID of a recorded run to repeat, or the start of one."""
+    mounts: Sequence[str] = ()
+    """Each is NAME=FORMAT. Without any, a repeat has those of the run that it repeats."""
+    mount_dir_var: str | None = None
 
 
 class Finished(NamedTuple):
@@ -116,7 +118,9 @@ def _check_options(options: RunOptions) -> None:
 def _delivery(arguments: Arguments, options: RunOptions) -> Delivery:
     defaults = arguments.like.details.delivery if arguments.like and arguments.like.details else Delivery()
     inherit = arguments.parent.tree.inherit if arguments.parent else arguments.inherit
-    given = (options.kind, options.prefix, options.upper, options.qualify, inherit)
+    kind = options.kind or ("mount" if options.mounts and not arguments.like else None)
+    mounts = tuple(options.mounts) or None
+    given = (kind, options.prefix, options.upper, options.qualify, inherit, mounts, options.mount_dir_var)
     return Delivery._make(default if one is None else one for one, default in zip(given, defaults, strict=True))
 
 
@@ -139,8 +143,7 @@ class _Launcher:
         self._run = arguments.run(stores)
         self._run.read_state = stores.read_state  # Even inside a run of the same job, a run gets the latest state.
         self._contexts = ContextCache(self._planner, self._run, arguments.qualify)
-        names = WriteOptions(delivery.prefix, delivery.upper)
-        self._starter = Starter(arguments, self._contexts, options.command, delivery.kind, names, cache(self._logins))
+        self._starter = Starter(arguments, self._contexts, options.command, delivery, cache(self._logins))
         self._stop = Event()
         self._secret_cells: set[str] = set()
 

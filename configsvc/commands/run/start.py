@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from configsvc.commands.run.contexts import ContextCache, Resolved
 from configsvc.commands.run.omissions import Omissions
@@ -12,6 +12,7 @@ from configsvc.formats.writing import WriteOptions
 from configsvc.model.definitions import Assignment, Layer
 from configsvc.model.passwords import passwords_in
 from configsvc.model.problems import Problem, Refusal
+from configsvc.model.runs import Delivery
 from configsvc.model.values import Context, Value
 from configsvc.resolve.parent_values import (
     NONE,
@@ -31,6 +32,9 @@ from configsvc.runner.tree.record import RunRecord, Tree
 from configsvc.runner.tree.secrets import secret_texts
 from configsvc.runner.tree.unrecorded import Unrecorded, unrecorded_texts
 from configsvc.runner.tree.variables import inherited_by_child, stamp, visible
+
+if TYPE_CHECKING:
+    from configsvc.runner.mount import Mounts
 
 MAX_PROBLEMS = 100
 """The most row problems that one refusal reports."""
@@ -75,8 +79,7 @@ class Starter:
         arguments: Arguments,
         contexts: ContextCache,
         command: Sequence[str],
-        kind: str,
-        options: WriteOptions,
+        delivery: Delivery,
         logins: Callable[[], dict[str, str]],
     ) -> None:
         """`logins` returns the credentials to record. It is called once there is a plan."""
@@ -84,8 +87,9 @@ class Starter:
         self._arguments = arguments
         self._contexts = contexts
         self._command = tuple(command)
-        self._kind = kind
-        self._options = options
+        self._kind = delivery.kind
+        self._options = WriteOptions(delivery.prefix, delivery.upper)
+        self._mounts = _mounts(delivery, command)
         self._parent = arguments.parent
         self._environ = for_job(arguments.environ)
         self._loads = {str(path) for path in arguments.loads}
@@ -140,7 +144,10 @@ class Starter:
         allowed = frozenset(plan.os_variables)
         results = {RESULTS_VARIABLE: str(results_file.path_in(folder))}
         job = Job(self._command, resolved.context, self._environ | results, private, context_of, allowed)
-        launch = deliver(self._kind, job, self._options)
+        if self._mounts:
+            launch = self._mounts.deliver(self._kind, job, self._options, folder / "mount")
+        else:
+            launch = deliver(self._kind, job, self._options)
         delivered = changes(self._environ, launch.environ)
         own = {RUN_VARIABLE: str(folder), "CTX_RUN_ID": node.id, "CTX_ENV": tree.environment, **results}
         overridden = [key for key, value in resolved.values.items() if _layer(value) >= Layer.LOAD]
@@ -148,7 +155,7 @@ class Starter:
             v for v in resolved.values.values() if _layer(v) == Layer.SET and v.definition and v.definition.origin.line
         ]
         return PreparedStart(
-            launch._replace(environ={**launch.environ, **own}),
+            launch._replace(environ={**launch.environ, **own}, folder=str(folder)),
             node._replace(delivered=delivered, secrets=list(dict.fromkeys(node.secrets)), unrecorded=unrecorded),
             resolved,
             omissions,
@@ -208,6 +215,14 @@ class Starter:
             return passed.get(passed_key(value.variable), now)
         is_loaded = value.definition is not None and value.definition.origin.file in self._loads
         return now if _layer(value) == Layer.SET or is_loaded else 0
+
+
+def _mounts(delivery: Delivery, command: Sequence[str]) -> "Mounts | None":
+    if not (delivery.mounts or delivery.mount_dir_var or delivery.kind == "mount"):
+        return None
+    from configsvc.runner.mount import Mounts
+
+    return Mounts(delivery.mounts, delivery.mount_dir_var, command)
 
 
 def _location_hint(problem: Problem) -> str:

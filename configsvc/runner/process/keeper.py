@@ -6,6 +6,7 @@ keeper is in that group too, so a signal that it receives directly has also reac
 Its arguments are a socket and two pipes. It reads the job's streams, command and OS variables from the socket, so it
 can start before they are known. From the first pipe it reads one byte for each signal that ctx receives; END or the end
 of that pipe ends the job. To the second it writes the errno of a failed start. It exits with the job's status.
+If the first pipe ended, ctx is gone, so the keeper also removes the job's private folder.
 
 Its imports delay every job, so it has few, and none from configsvc.
 """
@@ -48,6 +49,7 @@ class _Keeper:
         self._job = 0
         self._status: int | None = None
         self._is_abandoned = False
+        self.is_orphaned = False
         self._pending: list[tuple[float, int]] = []
         self._seen_directly: dict[int, float] = {}
         """For each signal that the job got directly, the time until which ctx's report of it is not forwarded."""
@@ -114,7 +116,7 @@ class _Keeper:
                 if signal.SIGTERM in numbers:
                     self._group_term = now
             elif not numbers or END in numbers:
-                self._is_abandoned = True
+                self._is_abandoned, self.is_orphaned = True, not numbers
             else:
                 self._pending += [(now + _SAME_SIGNAL_SECONDS, number) for number in numbers]
 
@@ -217,8 +219,13 @@ def main() -> None:
     _receive_streams(launch)
     with open(launch, "rb") as stream:
         try:
-            command, environ, watched = marshal.loads(stream.read())
+            command, environ, watched, folder = marshal.loads(stream.read())
         except EOFError:
             os._exit(127)
     keeper.start(command, environ, watched, failure)
-    os._exit(keeper.watch())
+    status = keeper.watch()
+    if keeper.is_orphaned and folder:
+        import shutil
+
+        shutil.rmtree(folder, ignore_errors=True)
+    os._exit(status)

@@ -48,7 +48,7 @@ class Process:
 
     def start(self, launch: Launch, streams: Streams) -> None:
         environ = {_encode(name): _encode(value) for name, value in launch.environ.items()}
-        message = marshal.dumps(([*map(_encode, launch.command)], environ, self._watched))
+        message = marshal.dumps(([*map(_encode, launch.command)], environ, self._watched, launch.folder))
         given = {stream: descriptor for stream, descriptor in enumerate(streams) if descriptor is not None}
         rights = b"".join(descriptor.to_bytes(4, sys.byteorder) for descriptor in given.values())
         attached = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, rights)] if given else []
