@@ -48,7 +48,8 @@ class Releaser(Client):
 
     def _run(self, status: int) -> None:
         selection = f"--env={ENVIRONMENT}", f"--job={ROLLED_JOB}", f"--customer={FIRST.customer}"
-        done = self.spawn("run", *selection, "--", "sh", "-c", f"exit {status}")
+        # A failure pauses every rollout whose value the run got, so it is given the value of the short ones.
+        done = self.spawn("run", *selection, "--set=number=0", "--", "sh", "-c", f"exit {status}")
         if done.returncode != status:
             raise failed_command(done, is_clear=False)
 

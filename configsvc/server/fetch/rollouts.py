@@ -201,7 +201,7 @@ class Rollouts:
         """Returns the store's time without a query."""
         self._store_threads = store_threads
         self._flights = SingleFlight()
-        self._timelines: LRUCache[Hashable, Timeline] = LRUCache(64)
+        self._timelines: LRUCache[Hashable, Timeline] = LRUCache(16)
 
     async def in_force(self, state: ProjectState, revision: OpenRevision, request: FetchRequest) -> InForce | None:
         """Return what a fetch gets, or None if its environment has no rollout."""
