@@ -21,6 +21,7 @@ LOAD_FORMATS = (
     "docker",
     "compose",
     "systemd",
+    "spark",
 )
 
 

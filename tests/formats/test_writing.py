@@ -50,6 +50,14 @@ DOCUMENTS["systemd"] = (
     "# Written by ctx in the systemd format\n"
     'at=2026-01-02T03:04:05\nday=2026-01-02\nids="[1,\\"b\\"]"\nok=true\nrate=1.50\nurl="jdbc:pg://h:1/a?b=c"\n'
 )
+DOCUMENTS["spark"] = (
+    "# Written by ctx in the spark format\n"
+    + "".join(f"spark.ctx.{line}" for line in DOCUMENTS["properties"].splitlines(True))
+    + "# The next line hides the secrets in Spark's UI and logs.\n"
+    + "spark.redaction.regex=(?:(?i)secret|password|token|access[.]?key)|^(?:"
+    + "|".join(rf"spark\\.ctx\\.{name}" for name in sorted(TYPED))
+    + ")$\n"
+)
 DOCUMENTS["hop"] = """{"variables": [
   {"name": "at", "value": "2026-01-02T03:04:05", "description": ""},
   {"name": "day", "value": "2026-01-02", "description": ""},
