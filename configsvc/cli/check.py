@@ -17,7 +17,8 @@ from configsvc.model.problems import Refusal, errors
 def check(request: Request, output: str) -> None:
     """Test the login to each database that has a `connection:`, and show which step failed.
 
-    The steps are name, port, TLS, login and database. The logins run in parallel and must finish within --timeout.
+    The steps are name, port, TLS, login and database. The logins run in parallel and must finish within --timeout. A
+    service that is not a database is only reached, without a login.
 
     \b
     Examples:
@@ -34,7 +35,7 @@ def check(request: Request, output: str) -> None:
         print_json({"ok": not errors(problems), "connections": records})
     else:
         rows = [[one.group, one.target or "", f"{one.step} failed" if one.step else one.result] for one in found]
-        print_table(["Group", "Database", "Result"], rows)
+        print_table(["Group", "Target", "Result"], rows)
         print_problems(problems)
     if errors(problems):
         context.exit(Refusal(*problems).status)

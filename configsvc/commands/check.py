@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -11,12 +11,11 @@ from configsvc.commands.shared.fill import Run
 from configsvc.commands.shared.planners import Planner, Server
 from configsvc.connections.connect import connected
 from configsvc.connections.errors import Failure, NoDriver, timed_out
-from configsvc.connections.logins import Login, parse_login
-from configsvc.model.data import as_text
-from configsvc.model.definitions import MASK, Name, Template, inputs
-from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors
-from configsvc.model.templates import parse_template
-from configsvc.model.values import Value
+from configsvc.connections.reach import reach
+from configsvc.model.logins import Login
+from configsvc.model.problems import Problem, Refusal, refuse_errors
+from configsvc.model.services import Service
+from configsvc.resolve.connections import connection_inputs, located, masked_target, resolve_connection
 from configsvc.resolve.plan import Plan, Selection, restrict_plan
 
 _TLS_FILES = ("tls_ca", "tls_cert", "tls_key")
@@ -36,25 +35,30 @@ def check(planner: Planner, selection: Selection, run: Run, seconds: float, root
     """Test all logins in parallel, within `seconds` in total. Certificate paths are relative to `root`."""
     plan = _plan(planner, selection, run)
     checks: dict[str, Check] = {}
-    logins: dict[str, Login] = {}
+    logins: dict[str, Login | Service] = {}
     for group, _ in plan.connections:
-        needed = [key for template in _templates(plan, group).values() for key in inputs(template)]
-        if selection.job and (absent := [key for key in needed if key not in plan.entries]):
+        if selection.job and (absent := [key for key in connection_inputs(plan, group) if key not in plan.entries]):
             message = f"The job does not get {absent[0]}, which the connection needs."
             problem = Problem("not-checked", message, f"Check it with --group {group}.", warning=True)
-            checks[group] = Check(group, "skipped", problems=(_with_location(problem, plan, group),))
+            checks[group] = Check(group, "skipped", problems=(located(problem, plan, group),))
             continue
         try:
-            logins[group], target = _resolve_login(planner, plan, run, group, root)
-            checks[group] = Check(group, "ok", target)
+            login, target = _resolve(planner, plan, run, group, root)
         except Refusal as refusal:
             checks[group] = Check(group, "failed", step="values", problems=tuple(refusal.problems))
+            continue
+        if isinstance(login, Service) and not all(login.address()):
+            message = "Nothing was reached, since the connection does not give both a host and a port."
+            problem = Problem("not-checked", message, "Add them, if it has any.", warning=True)
+            checks[group] = Check(group, "skipped", target, problems=(located(problem, plan, group),))
+        else:
+            logins[group], checks[group] = login, Check(group, "ok", target)
     for group, failure in _log_in(logins, seconds).items():
-        problem = _with_location(failure.problem, plan, group)
         if isinstance(failure, NoDriver):
-            problem = problem._replace(message=f"Only the port was checked. {problem.message}", warning=True)
+            problem = located(failure.warning, plan, group)
             checks[group] = checks[group]._replace(result="port-only", problems=(problem,))
         else:
+            problem = located(failure.problem, plan, group)
             checks[group] = checks[group]._replace(result="failed", step=failure.step, problems=(problem,))
     return [checks[group] for group in sorted(checks)]
 
@@ -62,7 +66,11 @@ def check(planner: Planner, selection: Selection, run: Run, seconds: float, root
 def group_login(planner: Planner, environment: str, run: Run, group: str, root: Path) -> Login:
     """Resolve the login of one group's `connection:`."""
     plan = _plan(planner, Selection(environment, groups=(group,)), run)
-    return _resolve_login(planner, plan, run, group, root)[0]
+    login, _ = _resolve(planner, plan, run, group, root)
+    if isinstance(login, Service):
+        problem = Problem("bad-connection", "The connection is not to a database.", "Name another group.")
+        raise Refusal(located(problem, plan, group))
+    return login
 
 
 def _plan(planner: Planner, selection: Selection, run: Run) -> Plan:
@@ -76,62 +84,20 @@ def _plan(planner: Planner, selection: Selection, run: Run) -> Plan:
     return plan
 
 
-def _with_location(problem: Problem, plan: Plan, group: str) -> Problem:
-    return problem._replace(variable=group, environment=plan.selection.environment, context=plan.selection.label)
-
-
-def _templates(plan: Plan, group: str) -> dict[str, Template]:
-    return {key: parse_template(text, lambda name: f"{group}.{name}") for key, text in dict(plan.connections)[group]}
-
-
-def _resolve_login(planner: Planner, plan: Plan, run: Run, group: str, root: Path) -> tuple[Login, str]:
-    """Return the login and its target with secrets masked. Only the references that it needs are read."""
-    templates = _templates(plan, group)
-    keys = [key for template in templates.values() for key in inputs(template) if key in plan.entries]
+def _resolve(planner: Planner, plan: Plan, run: Run, group: str, root: Path) -> tuple[Login | Service, str]:
+    """Return the connection and its target with secrets masked. Only the references that it needs are read."""
+    keys = [key for key in connection_inputs(plan, group) if key in plan.entries]
     plan = planner.checked(restrict_plan(plan, [(key, key) for key in keys]))
     server = planner if isinstance(planner, Server) else None
     values, problems = run.evaluate(plan, list(plan.entries), leases=True, server=server)
     refuse_errors(problems)
-    templates = {
-        name: template
-        for name, template in templates.items()
-        if all(key in values and values[key].reveal() is not None for key in inputs(template))
-    }
-
-    def build_login(to_text: Callable[[Value], str]) -> Login:
-        return parse_login({name: _render(template, values, to_text) for name, template in templates.items()})
-
-    def masked_text(value: Value) -> str:
-        source = value.definition.source if value.definition else None
-        if value.secret and isinstance(source, Template) and not value.variable.secret:
-            return _render(source, values, masked_text)
-        return str(value)
-
-    try:
-        login = build_login(lambda value: as_text(value.reveal()))
-    except BadValue as failure:
-        raise Refusal(_with_location(failure.problem, plan, group)) from None
-    try:
-        target = build_login(masked_text).target
-    except BadValue:
-        target = MASK
+    login = resolve_connection(plan, group, values)
     files = {name: getattr(login, name) for name in _TLS_FILES}
     files = {name: file and (file if file == "system" else str(root / file)) for name, file in files.items()}
-    return replace(login, **files), target
+    return replace(login, **files), masked_target(plan, group, values)
 
 
-def _render(template: Template, values: Mapping[str, Value], to_text: Callable[[Value], str]) -> str:
-    return "".join(
-        part
-        if isinstance(part, str)
-        else to_text(values[part.key])
-        if isinstance(part, Name) and part.key in values
-        else MASK
-        for part in template.parts
-    )
-
-
-def _log_in(logins: Mapping[str, Login], seconds: float) -> dict[str, Failure]:
+def _log_in(logins: Mapping[str, Login | Service], seconds: float) -> dict[str, Failure]:
     """Try each login and return the failures.
 
     A DNS lookup ignores timeouts, so the threads are daemons that can be abandoned.
@@ -140,8 +106,14 @@ def _log_in(logins: Mapping[str, Login], seconds: float) -> dict[str, Failure]:
     crashes: list[Exception] = []
 
     def attempt(group: str) -> None:
+        def on_step(step: str) -> None:
+            failures[group] = timed_out(step, seconds)
+
+        login = logins[group]
         try:
-            with connected(logins[group], seconds, lambda step: failures.update({group: timed_out(step, seconds)})):
+            if isinstance(login, Service):
+                reach(login, seconds, on_step)
+            with connected(login, seconds, on_step):
                 del failures[group]
         except Failure as failure:
             failures[group] = failure

@@ -9,13 +9,13 @@ from configsvc.commands.shared.planners import Planner, Server
 from configsvc.commands.shared.rollout_stages import timeline
 from configsvc.commands.shared.stores import Stores
 from configsvc.connections.context_table import DEFAULT_TABLE, ContextTable, RowKey, session
-from configsvc.connections.logins import Login
 from configsvc.connections.table_sync import Changes, DesiredRows, DesiredValue, SharedRowPolicy, sync_rows
 from configsvc.documents.contents import PARTIAL
 from configsvc.documents.snapshot import Snapshot
 from configsvc.formats.talend.values import java_text
 from configsvc.formats.writing import problem_for
 from configsvc.model.definitions import inputs
+from configsvc.model.logins import Login
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors, unique
 from configsvc.model.progress import Progress, silently
 from configsvc.model.rollouts import StagesBegun

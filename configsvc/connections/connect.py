@@ -13,8 +13,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from configsvc.connections.errors import NO_INSTANCE, TLS_FILES, Failure, NoDriver, diagnose, timed_out
-from configsvc.connections.logins import Login
 from configsvc.model.drivers import install_hint
+from configsvc.model.logins import Login, libpq_options
+from configsvc.model.services import Service
 
 BROWSER_PORT = 1434
 """The UDP port of the SQL Server Browser."""
@@ -36,14 +37,14 @@ def connected(login: Login, seconds: float, on_step: Callable[[str], object] = s
     waiting needs to know which step hung.
     """
     on_step("name")
-    addresses = _addresses(login)
+    addresses = look_up(login.host, login.port)
     on_step("port")
     if login.instance:
         login = replace(login, port=_instance_port(addresses, login.instance, seconds / 2) or login.port)
         if login.port is None:
             raise Failure(*NO_INSTANCE)
-        addresses = _addresses(login)
-    with closing(_open_port(addresses, seconds)) as port:
+        addresses = look_up(login.host, login.port)
+    with closing(open_port(addresses, seconds)) as port:
         on_step("login")
         engine = _engine(login, port, seconds)
         failure = None
@@ -57,9 +58,9 @@ def connected(login: Login, seconds: float, on_step: Callable[[str], object] = s
             yield connection
 
 
-def _addresses(login: Login) -> list[Any]:
+def look_up(host: str | None, port: int | None) -> list[Any]:
     with suppress(OSError, UnicodeError):
-        return socket.getaddrinfo(login.host, login.port, type=socket.SOCK_STREAM)
+        return socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     raise Failure("name", "The server's host name cannot be resolved.", "Check its spelling, and this machine's DNS.")
 
 
@@ -75,7 +76,7 @@ def _instance_port(addresses: list[Any], instance: str, seconds: float) -> int |
     return None
 
 
-def _open_port(addresses: list[Any], seconds: float) -> socket.socket:
+def open_port(addresses: list[Any], seconds: float) -> socket.socket:
     failure = timed_out("port", seconds)
     for family, kind, protocol, _, address in addresses:
         port = None
@@ -98,7 +99,8 @@ def _open_port(addresses: list[Any], seconds: float) -> socket.socket:
 def _engine(login: Login, port: socket.socket, seconds: float) -> sa.Engine:
     settings: dict[str, Any] = {"poolclass": sa.NullPool, "hide_parameters": True}
     if login.dialect in _MYSQL:
-        context = _tls_context(login)
+        is_optional = login.tls == "disable" or (login.tls in (None, "prefer") and not login.tls_cert)
+        context = None if is_optional else tls_context(login)
         with suppress(ImportError):
             return sa.create_engine("mysql+pymysql://", creator=lambda: _mysql(login, context, port), **settings)
         raise NoDriver("No driver for MySQL is installed.", install_hint("mysql"))
@@ -128,36 +130,21 @@ def _engine(login: Login, port: socket.socket, seconds: float) -> sa.Engine:
 
 
 def _postgresql_options(login: Login, seconds: float) -> dict[str, str]:
-    given = login.options
-    startup = given.get("options", "")
-    if schema := given.get("currentSchema"):
-        startup += " -csearch_path=" + re.sub(r"[\\\s]", r"\\\g<0>", schema)
     ours = {
         "host": login.host,
         "port": str(login.port),
         "dbname": login.database,
         "user": login.user,
         "password": login.password,
-        "options": startup,
-        "channel_binding": given.get("channelBinding"),
-        "gssencmode": given.get("gssEncMode", "").lower().replace("allow", "disable"),
-        "sslnegotiation": given.get("sslNegotiation"),
-        "sslmode": login.tls,
-        "sslrootcert": login.tls_ca,
-        "sslcert": login.tls_cert,
-        "sslkey": login.tls_key,
         "connect_timeout": str(math.ceil(seconds)),
         "client_encoding": "utf8",
     }
-    passed_on = {name: text for name, text in login.driver_options.items() if name not in ("ssl", "currentSchema")}
-    return passed_on | {name: text for name, text in ours.items() if text}
+    return libpq_options(login) | {name: text for name, text in ours.items() if text}
 
 
-def _tls_context(login: Login) -> ssl.SSLContext | None:
-    if login.tls == "disable" or (login.tls in (None, "prefer") and not login.tls_cert):
-        return None
+def tls_context(login: Login | Service) -> ssl.SSLContext:
     with suppress(OSError):
-        context = ssl.create_default_context(cafile=login.tls_ca)
+        context = ssl.create_default_context(cafile=None if login.tls_ca == "system" else login.tls_ca)
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # MySQL's own certificates do not pass it.
         context.check_hostname = login.tls == "verify-full"
         if login.tls not in ("verify-ca", "verify-full"):

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from configsvc.connections.connect import connected
 from configsvc.connections.errors import Failure
-from configsvc.connections.logins import Login
 from configsvc.model.encoding import decode
+from configsvc.model.logins import Login
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, unknown
 
 DEFAULT_TABLE = "talend_context"

@@ -75,8 +75,9 @@ class Failure(Exception):
 class NoDriver(Failure):
     """The port is open, but no installed driver can log in."""
 
-    def __init__(self, message: str, hint: str) -> None:
+    def __init__(self, message: str, hint: str, checked: str = "the port was") -> None:
         super().__init__("driver", message, hint)
+        self.warning = self.problem._replace(message=f"Only {checked} checked. {message}", warning=True)
 
 
 def timed_out(step: str, seconds: float) -> Failure:
@@ -84,8 +85,18 @@ def timed_out(step: str, seconds: float) -> Failure:
     if step == "login":
         message = f"The port is open, but the server did not finish a login in {seconds:g} s."
         return Failure("port", message, "Check the port and the driver, or raise --timeout.")
+    if step == "tls":
+        return Failure(
+            step, f"The TLS handshake did not finish in {seconds:g} s.", "Check the port, or raise --timeout."
+        )
     what = "The host name was not resolved" if step == "name" else "The port did not answer"
     return Failure(step, f"{what} in {seconds:g} s.", "Check the network and its firewalls, or raise --timeout.")
+
+
+def diagnose_tls(error: OSError) -> Failure:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return Failure(*(_WRONG_HOST_NAME if "mismatch" in error.verify_message else _UNTRUSTED))
+    return Failure(*_HANDSHAKE)
 
 
 def diagnose(dialect: str, error: BaseException) -> Failure:
@@ -93,10 +104,8 @@ def diagnose(dialect: str, error: BaseException) -> Failure:
     code = error.args[0] if error.args and isinstance(error.args[0], int) else None
     if dialect in ("mysql", "mariadb"):
         cause = getattr(error, "original_exception", None) or error.__context__ or error
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            return Failure(*(_WRONG_HOST_NAME if "mismatch" in cause.verify_message else _UNTRUSTED))
         if isinstance(cause, ssl.SSLError):
-            return Failure(*_HANDSHAKE)
+            return diagnose_tls(cause)
         if code is None or code in _MYSQL:
             return Failure(*_MYSQL.get(code or 0, _WRONG_SERVER))
     else:

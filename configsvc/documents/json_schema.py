@@ -138,8 +138,13 @@ def _schema() -> Json:
 
 
 def _group() -> Json:
-    connection = _object({key: _text(description) for key, description in CONNECTION_KEYS.items()})
-    about = {"description": "The database that it describes. Each value is a template over its variables."}
+    options = {
+        "description": "Further settings for the program that uses it, such as Airflow's extras.",
+        "type": "object",
+        "additionalProperties": _text("A template, a boolean or an integer."),
+    }
+    connection = _object({key: _text(text) for key, text in CONNECTION_KEYS.items()} | {"options": options})
+    about = {"description": "The database or service that it describes. Each value is a template over its variables."}
     return _object(_schema()["properties"] | {"connection": about | connection})
 
 

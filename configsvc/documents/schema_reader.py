@@ -4,9 +4,19 @@ import re
 from collections.abc import Collection, Iterable
 
 from configsvc.documents.contents import Documents
-from configsvc.documents.schemas import LOAD_FORMATS, Environment, Fallback, Load, Schema, Use, WrittenRule
+from configsvc.documents.schemas import (
+    LOAD_FORMATS,
+    OPTION,
+    ConnectionEntries,
+    Environment,
+    Fallback,
+    Load,
+    Schema,
+    Use,
+    WrittenRule,
+)
 from configsvc.documents.yaml import parser as nodes
-from configsvc.documents.yaml.fields import Fields, Reporter, as_mapping
+from configsvc.documents.yaml.fields import Fields, Reporter, as_mapping, is_empty
 from configsvc.documents.yaml.parser import Mapping, Node, Scalar
 from configsvc.model.constraints import compiled, is_below
 from configsvc.model.data import Data
@@ -26,7 +36,7 @@ from configsvc.model.problems import (
     unknown,
 )
 from configsvc.model.templates import parse_path, parse_template
-from configsvc.model.types import BOOLEANS, ORDERED_TYPES, TEXT_TYPES, TYPES, typed
+from configsvc.model.types import BOOLEANS, ORDERED_TYPES, TEXT_TYPES, TLS_MODES, TYPES, typed
 from configsvc.model.variables import JOB, RETURNS, VARIABLE_NAME, Variable
 
 _SCHEMA_KEYS = ("description", "environments", "variables", "rules", "fallback")
@@ -74,11 +84,13 @@ _TYPES_FOR_OPTION = {
 }
 
 CONNECTION_KEYS = {
-    "url": "A JDBC or SQLAlchemy URL.",
+    "url": "A JDBC or SQLAlchemy URL, or one that starts with http, https, ftp, ftps, sftp or ssh.",
+    "type": "Without url or driver: what it connects to, such as sftp, https or aws.",
     "driver": "Without url: postgresql, mysql, mariadb, mssql, oracle or another SQLAlchemy dialect.",
     "host": "Without url: the server's name.",
     "port": "Without url: its port, if it is not the default.",
     "database": "Without url: the database, or Oracle's service name.",
+    "path": "With type: the folder, or the path under which the service is found.",
     "user": "The user name.",
     "password": "The variable that holds the password, as ${name}.",
     "tls": "disable, prefer, require, verify-ca or verify-full.",
@@ -86,9 +98,8 @@ CONNECTION_KEYS = {
     "tls_cert": "The file of the client's certificate.",
     "tls_key": "The file of that certificate's key.",
 }
-TLS_MODES = ("disable", "prefer", "require", "verify-ca", "verify-full")
 
-_ADDRESS_KEYS = ("driver", "host", "port", "database")
+_ADDRESS_KEYS = ("type", "driver", "host", "port", "database", "path")
 _NAME_HINT = "Use letters, digits, underscores, dots and hyphens, and do not start with a dot or a hyphen."
 
 
@@ -420,40 +431,61 @@ def read_encoding(fields: Fields) -> str | None:
         return None
 
 
-def _read_connection(group: Fields, variables: Collection[str]) -> tuple[tuple[str, str], ...]:
-    """Return the valid entries of a group's `connection:` as template texts, and report the others.
+def _read_connection(group: Fields, variables: Collection[str]) -> ConnectionEntries:
+    """Return the valid entries of a group's `connection:`, and report the others.
 
-    They say how the group's variables make up a database login, and never contain a password themselves.
+    They say how the group's variables make up a login, and never contain a password themselves.
     """
     node = group.node("connection")
     if node is None:
         return ()
     mapping = as_mapping(node, '"connection"', 'connection: {url: "${jdbc_url}"}', group.reporter)
-    fields = Fields(mapping, CONNECTION_KEYS, group.reporter)
+    fields = Fields(mapping, (*CONNECTION_KEYS, "options"), group.reporter)
     given = mapping.entries
-    if mapping is node and "url" not in given and not ("driver" in given and "host" in given):
-        group.invalid("connection", "A connection needs `url`, or `driver` and `host`.", 'Add `url: "${jdbc_url}"`.')
+    if mapping is node and not ("url" in given or "type" in given or ("driver" in given and "host" in given)):
+        message = "A connection needs `url`, `type`, or `driver` and `host`."
+        group.invalid("connection", message, 'Add `url: "${jdbc_url}"`.')
     for key in _ADDRESS_KEYS:
         if key in given and "url" in given:
             fields.invalid(key, f"A connection with `url` takes its {key} from there.", "Remove one of the two.")
-    entries = []
-    for key in CONNECTION_KEYS:
-        if (text := fields.text(key)) is not None:
-            try:
-                _check_connection_entry(key, text, variables, fields)
-                entries.append((key, text))
-            except BadValue as failure:
-                fields.reporter.add(failure.problem, fields.line(key))
+    for key, other in (("type", "driver"), ("path", "driver"), ("path", "database")):
+        if key in given and other in given:
+            fields.invalid(key, f"A connection cannot have both `{key}` and `{other}`.", "Remove one of the two.")
+    named = as_mapping(fields.node("options"), '"options"', "options: {timeout: 30}", group.reporter)
+    # A key without a value may be the tail of a value that YAML split, so it counts as unknown and is not shown.
+    options = Fields(named, [name for name, value in named.entries.items() if not is_empty(value)], group.reporter)
+    entries: list[tuple[str, str | bool | int]] = []
+    for owner, prefix, names in ((fields, "", list(CONNECTION_KEYS)), (options, OPTION, sorted(named.entries))):
+        for name in names:
+            if (text := owner.text(name)) is not None:
+                try:
+                    _check_connection_entry(prefix + name, text, variables, owner)
+                    entries.append((prefix + name, _option_data(text, owner.node(name)) if prefix else text))
+                except BadValue as failure:
+                    owner.reporter.add(failure.problem, owner.line(name))
     return tuple(entries)
 
 
+def _option_data(text: str, node: Node | None) -> str | bool | int:
+    """Keep the type of an unquoted boolean or integer, since a program would take the text "false" for true."""
+    if not (isinstance(node, Scalar) and node.plain):
+        return text
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    return int(text) if re.fullmatch("0|-?[1-9][0-9]{0,14}", text) else text
+
+
 def _check_connection_entry(key: str, text: str, variables: Collection[str], fields: Fields) -> None:
-    parts = parse_template(text, str).parts
+    parts, name = parse_template(text, str).parts, key.removeprefix(OPTION)
     fixed = "".join(part if isinstance(part, str) else UNKNOWN_PART for part in parts)
+    is_header = name.lower() in ("authorization", "proxy-authorization")
+    if name != key and UNKNOWN_PART not in fixed and (is_header or holds_password({name: fixed})):
+        hint = "Declare a variable with `secret: true`, and use it here as ${name}."
+        raise BadValue(SECRET_LITERAL, f"The connection's option {name} is a secret in clear text.", hint)
     if fixed.strip(UNKNOWN_PART) if key == "password" else holds_password(fixed):
-        message = f"The connection's {key} contains a password in clear text."
+        message = f"The connection's {name} contains a password in clear text."
         hint = 'Declare a variable with `secret: true`, and write `password: "${password}"`.'
-        fields.reporter.add(Problem(SECRET_LITERAL, message, hint, warning=key != "password"), fields.line(key))
+        fields.reporter.add(Problem(SECRET_LITERAL, message, hint, warning=key != "password"), fields.line(name))
     for part in parts:
         if isinstance(part, Reference):
             hint = f"Declare one with `default: {{env: {part.target}}}`."
@@ -462,6 +494,8 @@ def _check_connection_entry(key: str, text: str, variables: Collection[str], fie
             raise BadValue.of(unknown("variable", part.key, variables, "in this group"))
     if UNKNOWN_PART in fixed:
         return
+    if key == "type" and not re.fullmatch("[A-Za-z][A-Za-z0-9_+-]*", fixed):
+        raise BadValue("bad-schema", "A connection's type is a name.", "Write one like sftp or http.")
     if key == "tls" and fixed not in TLS_MODES:
         raise BadValue("bad-schema", f'There is no tls "{fixed}".', suggest(fixed, TLS_MODES))
     if key == "port" and not (re.fullmatch("[0-9]{1,5}", fixed) and 0 < int(fixed) < 65536):

@@ -1,6 +1,6 @@
 """Records of what the schema and environment documents declare."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from configsvc.model.definitions import Expression, inputs
 from configsvc.model.problems import Problem
@@ -8,6 +8,11 @@ from configsvc.model.variables import JOB, Variable, applies, group_of
 
 if TYPE_CHECKING:
     from configsvc.documents.yaml.parser import Mapping, Node
+
+ConnectionEntries: TypeAlias = tuple[tuple[str, str | bool | int], ...]
+"""Each key of a `connection:`, with a template over the group's variables. An option may be a boolean or an integer."""
+OPTION = "options."
+"""The prefix of an entry's key for each of a connection's `options`."""
 
 LOAD_FORMATS = (
     "talend",
@@ -102,8 +107,7 @@ class Schema(NamedTuple):
     returns: tuple[Variable, ...] = ()
     loads: tuple[Load, ...] | None = None
     """None means that the environment's `load` applies."""
-    connection: tuple[tuple[str, str], ...] = ()
-    """A group's `connection:`: each key, with a template over the group's own variables."""
+    connection: ConnectionEntries = ()
     problems: tuple[Problem, ...] = ()
     readable: bool = True
     """False if the document could not be parsed, so its variables are unknown."""

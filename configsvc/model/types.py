@@ -14,6 +14,7 @@ from configsvc.model.numbers import read_decimal, read_int
 from configsvc.model.problems import AMBIGUOUS_LIST, BadValue, Problem
 from configsvc.model.variables import Variable
 
+TLS_MODES = ("disable", "prefer", "require", "verify-ca", "verify-full")
 BOOLEANS = {
     **dict.fromkeys(("true", "yes", "on", "y", "1"), True),
     **dict.fromkeys(("false", "no", "off", "n", "0"), False),

@@ -1,6 +1,6 @@
 """Rewrite the rules and connections of schemas, and send them after the variables that they are about."""
 
-from configsvc.documents.schemas import Schema
+from configsvc.documents.schemas import OPTION, Schema
 from configsvc.documents.yaml.moving import Movable
 from configsvc.documents.yaml.positions import Keys
 from configsvc.model.definitions import inputs
@@ -47,7 +47,7 @@ def rewrite_rules(targets: Targets, documents: Documents) -> None:
 
 def rewrite_connections(targets: Targets, documents: Documents) -> None:
     """Plan the edits. Raises Refusal if a connection would be split, or a group would have two."""
-    owners: dict[str, tuple[Schema, dict[str, str]]] = {}
+    owners: dict[str, tuple[Schema, dict[str, str | bool | int]]] = {}
     connections = [(schema, *_new_connection(schema, targets)) for schema in targets.old.values() if schema.connection]
     for schema, group, entries in sorted(connections, key=lambda found: targets.home(found[1]) != found[0].name):
         owner, kept = owners.setdefault(group, (schema, entries))
@@ -57,7 +57,7 @@ def rewrite_connections(targets: Targets, documents: Documents) -> None:
             )
             raise Refusal(Problem("cannot-move", message, "Make them alike, or remove one first.", schema.file))
         texts: dict[tuple[Keys, str], str] = {
-            (("connection", key), old): entries[key] for key, old in schema.connection if entries[key] != old
+            (_keys(key), str(old)): str(entries[key]) for key, old in schema.connection if entries[key] != old
         }
         if targets.home(group) == schema.name:
             if texts:
@@ -74,17 +74,22 @@ def rewrite_connections(targets: Targets, documents: Documents) -> None:
             target.comments["connection",] += documents[schema.file].comments(("connection",))
 
 
-def _new_connection(schema: Schema, targets: Targets) -> tuple[str, dict[str, str]]:
+def _keys(entry: str) -> Keys:
+    return ("connection", "options", entry.removeprefix(OPTION)) if entry.startswith(OPTION) else ("connection", entry)
+
+
+def _new_connection(schema: Schema, targets: Targets) -> tuple[str, dict[str, str | bool | int]]:
     """Return the group that gets a connection, and the connection's new entries."""
 
     def new(name: str) -> Declared:
         return targets.renames.variable(Declared(schema.name, name))
 
-    names = dict.fromkeys(name for _, text in schema.connection for name in inputs(parse_template(text, str)))
+    names = dict.fromkeys(name for _, text in schema.connection for name in inputs(parse_template(str(text), str)))
     groups = {new(name).schema for name in names} or {targets.renames.schema(schema.name)}
     if len(groups) > 1:
         message = f"The connection of {schema.name} needs {', '.join(names)} in one group."
         raise Refusal(Problem("cannot-move", message, "Move them together, or remove the connection.", schema.file))
     return groups.pop(), {
-        key: with_template_names(text, lambda name: new(name).name) for key, text in schema.connection
+        key: with_template_names(text, lambda name: new(name).name) if isinstance(text, str) else text
+        for key, text in schema.connection
     }

@@ -5,7 +5,7 @@ from datetime import datetime
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
-from configsvc.documents.schemas import Load, Rule
+from configsvc.documents.schemas import ConnectionEntries, Load, Rule
 from configsvc.model.definitions import Definition, Layer, Reading, Reference, Source, inputs, references
 from configsvc.model.problems import Problem
 from configsvc.model.variables import Variable
@@ -67,7 +67,7 @@ class Plan(NamedTuple):
     """The results from the providers. The value of a reference that is missing here is unknown."""
     revision: int | None = None
     """The revision that the plan was made from, or None for the workspace's files."""
-    connections: tuple[tuple[str, tuple[tuple[str, str], ...]], ...] = ()
+    connections: tuple[tuple[str, ConnectionEntries], ...] = ()
     """The name and `connection:` of each selected group that has one."""
     returns: tuple[Variable, ...] = ()
     os_variables: tuple[str, ...] = ()

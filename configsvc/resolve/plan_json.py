@@ -12,7 +12,7 @@ from functools import cache
 from types import UnionType
 from typing import Any, TypeVar
 
-from configsvc.documents.schemas import Load, Rule
+from configsvc.documents.schemas import OPTION, Load, Rule
 from configsvc.model.data import Data
 from configsvc.model.dates import usable_pattern
 from configsvc.model.definitions import (
@@ -54,6 +54,13 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
     unrecorded = [key for key, entry in plan.entries.items() if not entry.variable.record]
     returns = [variable_to_json(variable._replace(record=True)) for variable in plan.returns]
     unrecorded_returns = [variable.key for variable in plan.returns if not variable.record]
+    # An older runner finds these empty, so it refuses to connect to them, and still gets the context.
+    newer = {
+        group: dict(entries)
+        for group, entries in plan.connections
+        if any(key in ("type", "path") or key.startswith(OPTION) for key, _ in entries)
+    }
+    connections = {group: {} if group in newer else dict(entries) for group, entries in plan.connections}
     return {
         "format": plan_format(plan.entries.values()),
         "revision": plan.revision,
@@ -63,7 +70,8 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
         "rules": [[_tagged(r.check), r.message, _listed(r.environments), r.group, r.file, r.line] for r in plan.rules],
         "loads": [_non_default_fields(load) for load in plan.loads],
         "problems": [_problem(problem) for problem in plan.problems],
-        **({"connections": {group: dict(keys) for group, keys in plan.connections}} if plan.connections else {}),
+        **({"connections": connections} if connections else {}),
+        **({"newer_connections": newer} if newer else {}),
         **({"returns": returns} if returns else {}),
         **({"os_variables": list(plan.os_variables)} if plan.os_variables else {}),
         **({"seal_to": list(plan.seal_to)} if plan.seal_to else {}),
@@ -89,6 +97,7 @@ def plan_from_json(record: Any) -> Plan:
             raise Refusal(Problem("newer-plan", message, "Upgrade configsvc on this machine."))
         environment, job, instance, customer, groups = record["selection"]
         entries = [_read_entry(*entry) for entry in record["entries"]]
+        connections = record.get("connections", {}) | record.get("newer_connections", {})
         plan = Plan(
             Selection(environment, job, instance, customer, tuple(groups)),
             {entry.variable.key: entry for entry in entries},
@@ -97,7 +106,7 @@ def plan_from_json(record: Any) -> Plan:
             tuple(Load(**load) for load in record["loads"]),
             tuple(map(_read_problem, record["problems"])),
             revision=record["revision"],
-            connections=tuple((group, tuple(keys.items())) for group, keys in record.get("connections", {}).items()),
+            connections=tuple((group, tuple(keys.items())) for group, keys in connections.items()),
             returns=tuple(map(variable_from_json, record.get("returns", ()))),
             os_variables=tuple(record.get("os_variables", ())),
             seal_to=tuple(record.get("seal_to", ())),

@@ -189,9 +189,10 @@ class Canonical:
             group = self.snapshot.group(use.group)
             if group and group.connection and applies(group.environments, self.environment):
                 bind = f"{group.name}.".__add__
-                templates = {option: parse_template(text, bind) for option, text in group.connection}
+                templates = {option: parse_template(str(text), bind) for option, text in group.connection}
+                types = tuple(type(text) for _, text in group.connection)
                 if all(key in keys for template in templates.values() for key in inputs(template)):
-                    found.add(tuple((option, *self._parts(each, Who())) for option, each in templates.items()))
+                    found.add((types, *((option, *self._parts(each, Who())) for option, each in templates.items())))
         return found
 
     def _schema(self, group: str, job: str | None) -> Schema | None:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from configsvc.connections.logins import parse_login
+from configsvc.model.logins import parse_login
 from tests.support.workspaces import codes, one_group, problems
 
 VARIABLES = "host: {default: h}\npassword: {secret: true, default: {env: P}}"

@@ -7,7 +7,7 @@ from pathlib import Path
 from configsvc.commands.check import group_login
 from configsvc.commands.shared.fill import Run
 from configsvc.commands.shared.planners import Planner
-from configsvc.connections.logins import Login, parse_login
+from configsvc.model.logins import Login, parse_login
 from configsvc.model.problems import BadValue, Problem, Refusal, Status
 from configsvc.model.variables import GROUP_NAME
 from configsvc.providers.url_argument import read_url_argument

@@ -59,6 +59,6 @@ def _group_links(index: Index) -> Iterator[Link]:
         for rule in snapshot.rules(group)[0]:
             yield from ((key, subject) for key in inputs(rule.check) for subject in rule.subjects or [group.name])
         for _, text in group.connection:
-            yield from ((f"{group.name}.{name}", group.name) for name in mentioned_names(text))
+            yield from ((f"{group.name}.{name}", group.name) for name in mentioned_names(str(text)))
     for settings in layers:
         yield from links_of(settings.definitions)

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 
-from configsvc.documents.schemas import Load, Schema, Use
+from configsvc.documents.schemas import OPTION, Load, Schema, Use
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.data import Data, as_json, as_text
 from configsvc.model.definitions import MASK, Definition, describe, is_bare_reference, reads_secret
@@ -56,6 +56,11 @@ def _format_item(data: Data) -> str:
     """Format a list item, in quotes if it could be mistaken for two items or for an item with options."""
     text = as_text(data)
     return as_json(text) if set(text) & set(',("') else text
+
+
+def _format_entry(key: str, data: Data) -> str:
+    """Format an entry of a connection. An option's text is in quotes, which tells "30" from 30."""
+    return as_json(data) if key.startswith(OPTION) else _format_item(data)
 
 
 def _format_loads(loads: Iterable[Load]) -> str:
@@ -235,7 +240,7 @@ def _schema_options(schema: Schema) -> dict[str, str]:
         "returns": "; ".join(f"{variable.name} ({_summary(variable)})" for variable in schema.returns),
         "load": "" if schema.loads is None else _format_loads(schema.loads) or "false",
         "os_variables": ", ".join(schema.os_variables),
-        "connection": ", ".join(f"{key}: {_format_item(text)}" for key, text in schema.connection),
+        "connection": ", ".join(f"{key}: {_format_entry(key, data)}" for key, data in schema.connection),
         "fallback from": schema.fallback.source if schema.fallback else "",
         "fallback except": ", ".join(schema.fallback.excepted) if schema.fallback else "",
     }

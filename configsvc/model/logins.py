@@ -3,10 +3,12 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 
-from configsvc.documents.schema_reader import TLS_MODES
+from configsvc.model.data import Data, as_text
 from configsvc.model.database_url import USUAL_PORTS, driver_name, parse_url, port_number
 from configsvc.model.problems import BadValue
+from configsvc.model.types import TLS_MODES
 
 _MODES = {mode: mode for mode in TLS_MODES} | {
     "disabled": "disable",
@@ -55,13 +57,16 @@ class Login:
     tls_cert: str | None = None
     tls_key: str | None = None
     options: Mapping[str, str] = field(default_factory=dict)
-    """The options of the URL."""
+    """The options of the URL, and the `extras` as text."""
     driver_options: Mapping[str, str] = field(default_factory=dict)
     """The options that are meant for a Python driver. A JDBC URL has none."""
     driver_sets_tls: bool = False
     """Whether `driver_options` alone give the required TLS settings."""
     instance: str | None = None
     """The SQL Server instance whose port is to be looked up."""
+    extras: Mapping[str, Data] = field(default_factory=dict)
+    """The connection's `options`. They are meant for the program that uses it, and are not given to a driver here."""
+    jdbc_url: str | None = None
 
     @property
     def dialect(self) -> str:
@@ -69,12 +74,25 @@ class Login:
 
     @property
     def target(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        server = f"{host}\\{self.instance}" if self.instance else f"{host}:{self.port}"
+        server = format_target(self.host, None if self.instance else self.port)
+        server += f"\\{self.instance}" if self.instance else ""
         return server + (f"/{self.database}" if self.database else "")
 
 
-def parse_login(connection: Mapping[str, str]) -> Login:
+def format_target(host: str, port: int | None) -> str:
+    return (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
+
+
+def is_database(name: str) -> bool:
+    """Return whether this is the name of a dialect whose settings are known here."""
+    return driver_name(name).partition("+")[0] in USUAL_PORTS
+
+
+def is_about_tls(option: str) -> bool:
+    return bool(_ABOUT_TLS.search(option.lower()))
+
+
+def parse_login(connection: Mapping[str, str], extras: Mapping[str, Data] = MappingProxyType({})) -> Login:
     """Return the login settings, or raise BadValue. A separate field overrides the same part of the URL."""
     given = {key: text for key, text in connection.items() if text}
     options: dict[str, str] = {}
@@ -83,6 +101,10 @@ def parse_login(connection: Mapping[str, str]) -> Login:
         url = parse_url(given.pop("url"))
         options, is_jdbc = {name: part.text for name, part in url.options.items()}, url.is_jdbc
         given = {name: part.text for name, part in url.parts.items()} | {"driver": url.driver} | given
+    driver_options = {} if is_jdbc else {k: v for k, v in options.items() if k not in ("instance", "others")}
+    options |= {name: as_text(data) for name, data in extras.items() if not isinstance(data, dict | list)}
+    if "path" in given:
+        raise BadValue("bad-connection", "A database has no `path`.", "Use `database`.")
     if "driver" not in given or "host" not in given:
         raise BadValue("bad-connection", "The connection has no URL, or no driver and host.", "Give them values.")
     if any("\0" in text for text in (*given.values(), *options.values())):
@@ -106,25 +128,47 @@ def parse_login(connection: Mapping[str, str]) -> Login:
     if route := "+srv" if driver.endswith("+srv") else next(iter(routes), None):
         message = f"The URL connects through {route}, and ctx connects only to a host and a port."
         raise BadValue("bad-connection", message, "Use a URL that names the server directly.")
-    has_own_files = any(key in given for key in _TLS_FILES)
+    has_own_tls = any(key in given for key in _TLS_FILES) or any(map(is_about_tls, extras))
     for key, names in _TLS_FILES.items():
         if file := next(filter(None, map(plain.get, names)), None):
             given.setdefault(key, file)
     url_mode = _tls_mode_in_url(dialect, {name: text.lower() for name, text in plain.items()}, is_jdbc)
-    tls = _mode(given.pop("tls", None) or url_mode or ("verify-full" if "tls_ca" in given else None))
+    tls = tls_mode(given.pop("tls", None) or url_mode or ("verify-full" if "tls_ca" in given else None))
     return Login(
         driver,
         port=port,
         tls=tls,
         options=options,
-        driver_options={} if is_jdbc else {k: v for k, v in options.items() if k not in ("instance", "others")},
-        driver_sets_tls=not is_jdbc and not has_own_files and tls == _MODES.get(url_mode or ""),
+        driver_options=driver_options,
+        driver_sets_tls=not is_jdbc and not has_own_tls and tls == _MODES.get(url_mode or ""),
+        extras=extras,
+        jdbc_url=connection["url"] if is_jdbc else None,
         instance=instance if dialect == "mssql" else None,
         **given,
     )
 
 
-def _mode(text: str | None) -> str | None:
+def libpq_options(login: Login) -> dict[str, str]:
+    """Return a PostgreSQL login's settings as libpq names them, apart from the address, the user and the password."""
+    given = login.options
+    startup = given.get("options", "")
+    if schema := given.get("currentSchema"):
+        startup += " -csearch_path=" + re.sub(r"[\\\s]", r"\\\g<0>", schema)
+    ours = {
+        "options": startup,
+        "channel_binding": given.get("channelBinding"),
+        "gssencmode": given.get("gssEncMode", "").lower().replace("allow", "disable"),
+        "sslnegotiation": given.get("sslNegotiation"),
+        "sslmode": login.tls,
+        "sslrootcert": login.tls_ca,
+        "sslcert": login.tls_cert,
+        "sslkey": login.tls_key,
+    }
+    passed_on = {name: text for name, text in login.driver_options.items() if name not in ("ssl", "currentSchema")}
+    return passed_on | {name: text for name, text in ours.items() if text}
+
+
+def tls_mode(text: str | None) -> str | None:
     mode = text and _MODES.get(text.lower().replace("_", "-"))
     if text and not mode:
         raise BadValue("bad-connection", "The TLS mode is unknown.", f"Use one of {', '.join(TLS_MODES)}.")

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from configsvc.connections.logins import parse_login
+from configsvc.model.logins import parse_login
 from configsvc.model.problems import BadValue
 
 SCHEMA = """
