@@ -14,10 +14,18 @@ from configsvc.formats.kettle_hop_parameters import expand_path
 from configsvc.formats.loading import text_of
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import BadValue, Problem, Refusal, unknown
-from configsvc.runner import hop_gui
 from configsvc.runner.delivery import Job, Launch
+from configsvc.runner.hop_audit import private_audit, records_variables
 from configsvc.runner.kettle_hop_flows import Call, Flow, FlowValues, discarded_settings, job_names, read_flow
-from configsvc.runner.launchers import launcher_of, link_entries, read, refuse_odd_folder, system_properties, write
+from configsvc.runner.launchers import (
+    launcher_name,
+    launcher_of,
+    link_entries,
+    read,
+    refuse_odd_folder,
+    system_properties,
+    write,
+)
 
 _Json = dict[str, Any]
 
@@ -164,14 +172,14 @@ def _variables_if_readable(file: Path) -> dict[str, str]:
 
 
 def identify(command: Sequence[str], environ: Mapping[str, str]) -> tuple[str, ...]:
-    return () if hop_gui.is_started_by(command) else job_names(_file_option(command)[1])
+    return () if _is_gui(command) else job_names(_file_option(command)[1])
 
 
 def deliver(job: Job, options: WriteOptions) -> Launch:
     refuse_odd_folder(job.private, r"\s", "Hop's launcher")
-    install, is_gui = launcher_of(job.command, job.environ).parent, hop_gui.is_started_by(job.command)
-    if is_gui:
-        job = job._replace(command=hop_gui.with_project_option(job.command))
+    install, is_gui = launcher_of(job.command, job.environ).parent, _is_gui(job.command)
+    if is_gui:  # Spell its -project= as hop-run's option.
+        job = job._replace(command=tuple(f"-{word}" if word.startswith("-project=") else word for word in job.command))
     java = system_properties(job.environ, "HOP_OPTIONS")
     if _FOLDER_VARIABLE in java:
         message = f"{java[_FOLDER_VARIABLE][1]} sets {_FOLDER_VARIABLE}, so Hop might not see the context."
@@ -194,9 +202,9 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
         values.refuse_properties(java)
         values.offer_to_gui(None)
         values.warnings += (discarded_settings(user_folder / _CONFIG_FILE, "Hop's options, projects or environments"),)
-        command = _without_options(job.command, "-e", "-j")
+        command, parameters = _without_options(job.command, "-e", "-j"), set[str]()
     else:
-        command = _run_command(job, values, project, environment["name"], known, install, java)
+        command, parameters = _run_command(job, values, project, environment["name"], known, install, java)
     if values.problems:
         raise Refusal(*values.problems)
 
@@ -210,8 +218,10 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
     write(ours / _CONFIG_FILE, json.dumps(config).encode())
     link_entries(user_folder, ours)
     environ = {**job.environ, _FOLDER_VARIABLE: str(ours)}
-    if is_gui:
-        environ |= hop_gui.audit_environ(environment["projectName"], environment["name"], install, environ, job.private)
+    secrets = {name for name, value in values.values.items() if value.secret}
+    if is_gui or secrets & parameters or (secrets and records_variables(install)):
+        opened = {"project": environment["projectName"], "environment": environment["name"]} if is_gui else {}
+        environ |= private_audit(install, environ, job.private, opened)
     return Launch(command, environ, values.warnings)
 
 
@@ -223,14 +233,15 @@ def _run_command(
     known: Mapping[str, str],
     install: Path,
     java: dict[str, tuple[str, str]],
-) -> tuple[str, ...]:
-    """Return hop-run's command, and report the values that would not reach its file."""
+) -> tuple[tuple[str, ...], set[str]]:
+    """Return hop-run's command and the parameters that its files declare. Report values that would not reach them."""
     place, given = _file_option(job.command)
     file = Path(expand_path(given, known))
     file = file.absolute() if file.exists() or not (project.home / file).exists() else project.home / file
 
     flow = read_flow(file)
-    used = _run_configurations_used(flow, values.check_flows(flow, known), _last_value(job.command, "-r"), known)
+    calls = values.check_flows(flow, known)
+    used = _run_configurations_used(flow, calls, _last_value(job.command, "-r"), known)
     _refuse_overriding(values, _run_configurations(known, install, _last_value(job.command, "-m")), used)
     values.refuse_properties(java | dict.fromkeys(_names_given(job.command, "-s", ","), ("", "the command's -s")))
     separator = _last_value(job.command, "-ps") or ","
@@ -239,7 +250,16 @@ def _run_command(
     arguments = ["-f", str(file), *_override_project_variables(values, project.own | _SET_BY_THE_PROJECT, separator)]
     if not _last_value(job.command, "-e"):
         arguments += ["-e", environment]
-    return (*job.command[: place.start], *arguments, *job.command[place.stop :])
+    parameters = {name for each in (flow, *(call.child for call in calls)) if each for name in each.parameters}
+    return (*job.command[: place.start], *arguments, *job.command[place.stop :]), parameters
+
+
+def _is_gui(command: Sequence[str]) -> bool:
+    name = launcher_name(command)
+    if name == "hop-gui-nolog":
+        message = "This launcher returns at once, which would end the run and Hop with it."
+        raise Refusal(Problem("unknown-launcher", message, "Start hop-gui.bat instead."))
+    return name == "hop-gui"
 
 
 def _refuse_for_gui(values: FlowValues, project: _Project, config: _Json, file: Path) -> None:
