@@ -18,6 +18,12 @@ from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import counted
 
+_SECRET_HINTS = {
+    "talend-args": "Add both --reveal and --allow secrets, as process lists show arguments, or use talend-properties.",
+    "github-env": 'Add -o "$GITHUB_ENV", which also has GitHub mask them, or leave them out with --skip-secrets.',
+    "dbt": "Add --skip-secrets, since dbt logs its --vars. Pass them as DBT_ENV_SECRET_ variables with `ctx run`.",
+}
+
 
 def secret_handling(reveal: bool, mask: bool, default: Secrets) -> Secrets:
     """Decide from --reveal and --mask how to treat secrets."""
@@ -78,9 +84,11 @@ def _format_notes(file: Path, output: str, chosen: bool, separator: str | None) 
 @click.option("--qualify", is_flag=True, help="Use group.name as each value's name.")
 @reveal_option
 @mask_option
+@click.option("--skip-secrets", is_flag=True, help="Leave out secrets and what is computed from them, and read none.")
 @click.option("--prefix", default="", help="Add this prefix to each name.")
 @click.option("--upper", is_flag=True, help="Write names in upper case.")
 @click.option("--separator", help="The separator after a name in the talend formats. The default is a semicolon.")
+@click.option("--name", help="In the kubernetes format, the objects' name. The default is like JOB-ENVIRONMENT.")
 @click.option("--raw", is_flag=True, help="In the kettle and hop formats, leave ${...} for the engine to expand.")
 @click.option(
     "--allow",
@@ -95,9 +103,11 @@ def export(
     qualify: bool,
     reveal: bool,
     mask: bool,
+    skip_secrets: bool,
     prefix: str,
     upper: bool,
     separator: str | None,
+    name: str | None,
     raw: bool,
     allow: tuple[str, ...],
 ) -> None:
@@ -108,8 +118,9 @@ def export(
       ctx export --env Production
       ctx export --env Production --job load_employees -o context.properties
       ctx export --env Production --group hr_db --format json --mask
+      ctx export --env Production --job load_employees --format kubernetes --skip-secrets
     """
-    options = WriteOptions(prefix, upper, separator, raw, allow)
+    options = WriteOptions(prefix, upper, separator, raw, allow, name)
     if file is not None and str(file) == "-":
         file, output = None, output or "properties"
     chosen = output is not None
@@ -122,18 +133,28 @@ def export(
         raise click.UsageError("--allow is for the talend-args format.")
     if raw and output not in ("kettle", "hop"):
         raise click.UsageError("--raw is for the kettle and hop formats.")
+    if name is not None and output != "kubernetes":
+        raise click.UsageError("--name is for the kubernetes format.")
+    if skip_secrets and (reveal or mask):
+        raise click.UsageError("--skip-secrets leaves nothing for --reveal or --mask.")
     if output == "table" and (file or options != WriteOptions()):
         raise click.UsageError("-o, --prefix, --upper and --separator need a --format other than table.")
+    options = options._replace(context_names=request.selection.names, skip_secrets=skip_secrets)
     if file:
         _check_target(file)
-    default = Secrets.REVEAL if file else Secrets.MASK if output == "table" else Secrets.REFUSE
+    github_env = None
+    if output == "github-env":
+        from configsvc.cli.shared import github_actions
+
+        github_env = github_actions.env_file(file)
+    default = Secrets.REVEAL if file or github_env else Secrets.MASK if output == "table" else Secrets.REFUSE
     try:
-        context = export_context(*request, secret_handling(reveal, mask, default), qualify)
+        secrets = Secrets.SKIP if skip_secrets else secret_handling(reveal, mask, default)
+        context = export_context(*request, secrets, qualify)
     except Refusal as refusal:
-        if output != "talend-args" or refusal.problems[0].code != "holds-secret":
+        if output not in _SECRET_HINTS or refusal.problems[0].code != "holds-secret":
             raise
-        hint = "Add both --reveal and --allow secrets, as process lists show arguments, or use talend-properties."
-        raise Refusal(refusal.problems[0]._replace(hint=hint)) from None
+        raise Refusal(refusal.problems[0]._replace(hint=_SECRET_HINTS[output])) from None
     print_problems(context.warnings)
     if output == "table":
         origins = {name: value.definition.origin for name, value in context.values.items() if value.definition}
@@ -141,18 +162,23 @@ def export(
             (name, display_value(value.reveal()), str(origins.get(name, ""))) for name, value in context.values.items()
         ]
         print_table(("Name", "Value", "Origin"), rows)
+        return
+    if file:
+        export_file.refuse_loss(file, output, chosen, map(options.adjusted, context.values))
+    content = formats.write(output, context.values, options, file.name if file else None)
+    print_problems(formats.warnings(output, context.values, options))
+    if output == "github-env":
+        github_actions.prepare(context.values, options, mask, prints_values=file is None)
+    if github_env:
+        github_actions.append(github_env, content)
+        say(f"Added {counted(len(context.values), 'value')} of {context.environment} to GITHUB_ENV.")
     elif file:
         from configsvc.workspace.atomic_write import write_private
 
-        export_file.refuse_loss(file, output, chosen, map(options.adjusted, context.values))
-        content = formats.write(output, context.values, options, file.name)
-        print_problems(formats.warnings(output, context.values, options))
         write_private(file, export_file.with_marker(file, output, content))
         say(f"Wrote {counted(len(context.values), 'value')} of {context.environment} to {file} as {output}.")
         say(*_format_notes(file, output, chosen, separator))
         if context.secrets and not mask:
             print_problems(_git_warnings(file))
     else:
-        content = formats.write(output, context.values, options)
-        print_problems(formats.warnings(output, context.values, options))
         print_bytes(content)

@@ -19,12 +19,21 @@ class Secrets(Enum):
     REFUSE = "refuse"
     REFUSE_PASSWORDS = "refuse passwords"
     """Also refuse a password that an older revision holds inside a value that is not secret."""
+    SKIP = "skip"
+    """Leave out every secret, without reading any."""
 
 
 def export(planner: Planner, selection: Selection, run: Run, secrets: Secrets, qualify: bool = False) -> Context:
     """Return the whole, valid context, or raise Refusal with every problem."""
     plan = run.override(planner.plan(selection))
-    return resolve_context(planner, planner.checked(plan), list(plan.entries), run, secrets, qualify)
+    if secrets is not Secrets.SKIP:
+        return resolve_context(planner, planner.checked(plan), list(plan.entries), run, secrets, qualify)
+    from configsvc.resolve.skip_secrets import without_open_passwords, without_secrets
+
+    plan = without_secrets(plan, qualify)
+    return without_open_passwords(
+        resolve_context(planner, planner.checked(plan), list(plan.entries), run, secrets, qualify)
+    )
 
 
 def server_of(planner: Planner) -> Server | None:

@@ -26,6 +26,8 @@ LOAD_FORMATS = (
     "docker",
     "compose",
     "systemd",
+    "kubernetes",
+    "github-env",
     "spark",
 )
 

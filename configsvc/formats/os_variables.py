@@ -7,6 +7,17 @@ from configsvc.formats.writing import cannot_carry
 from configsvc.model.data import Data, as_text
 from configsvc.model.problems import BadValue
 
+RESERVED_PREFIXES = ("CTX_", "VAULT_")
+CODE_LOADING_NAMES = {
+    "CLASSPATH",
+    "NODE_PATH",
+    "PERL5LIB",
+    "PERLLIB",
+    "PYTHONSTARTUP",
+    "PYTHONUSERBASE",
+    "RUBYLIB",
+    "RUBYOPT",
+}
 WINDOWS_SYSTEM_NAMES = {"COMSPEC", "PATHEXT", "PSMODULEPATH", "SYSTEMROOT", "WINDIR"}
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 PLAIN = r"[A-Za-z0-9_./:@+,-]*"

@@ -6,6 +6,7 @@ value. A format's module is imported on first use, to keep start-up fast.
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib import import_module
 from itertools import accumulate
 from json import dumps
@@ -44,6 +45,10 @@ class _Format(NamedTuple):
     """Whether its `writer` takes `allow`."""
     substitutes: bool = False
     """Whether the program that reads it expands references. Its `writer` then takes `raw`."""
+    whole: bool = False
+    """Whether its module has `document(values, options)` in place of `writer()`."""
+    verbatim: bool = False
+    """Whether it has no escapes at all, so that a file with LF line endings is read without any clean-up."""
 
 
 _FORMATS = {
@@ -56,6 +61,9 @@ _FORMATS = {
     "docker": _Format("docker", os_names=True),
     "compose": _Format("compose", always_commented=True, os_names=True),
     "systemd": _Format("systemd", always_commented=True, os_names=True, keeps_cr=True),
+    "kubernetes": _Format("kubernetes", always_commented=True, os_names=True, whole=True),
+    "github-env": _Format("github_env", comments=False, os_names=True, verbatim=True),
+    "dbt": _Format("dbt", read_as="yaml"),
     "talend": _Format("talend.implicit_load", takes_separator=True, comments=False),
     "talend-delimited": _Format("talend.delimited", read_as="talend", takes_separator=True, comments=False),
     "talend-properties": _Format("talend.properties", read_as="properties"),
@@ -69,6 +77,7 @@ WRITABLE = tuple(name for name, format in _FORMATS.items() if format.writable)
 READABLE = tuple(name for name, format in _FORMATS.items() if not format.read_as)
 _DEFAULT_OPTIONS = WriteOptions()
 _COMMENT_START = "# Written by ctx in the "
+_MANIFEST_LINES = ("apiVersion: v1", "kind: (?:ConfigMap|Secret|List)")
 
 
 def format_for(file_name: str) -> str:
@@ -87,6 +96,10 @@ def write(
     """Render the values, including secrets, sorted by the names that they are written under."""
     try:
         module = _module(format, WRITABLE)
+        if _FORMATS[format].whole:
+            _separator(format, options.separator, WRITABLE)
+            document: str = module.document(values, options)
+            return (_format_comment(format, values, options, file_name) + document).encode()
         raw = {"raw": options.raw} if _FORMATS[format].substitutes else {}
         allow = {"allow": options.allow} if _FORMATS[format].takes_allow else {}
         writer: Writer = module.writer(**_separator(format, options.separator, WRITABLE), **raw, **allow)
@@ -139,6 +152,9 @@ def read(
         known = _FORMATS[format]
         if known.keeps_cr:
             text = text_of(content, code_page=code_page, keep_cr=True)
+        if known.verbatim and re.match(rb"\w+(?:=|<<)[^\r\n]*\n", content):
+            with suppress(UnicodeError):
+                text = content.decode()
         findings.exported_names = exported_names(variables, known.os_names, by_hand or bool(prefix), prefix)
         findings.is_exported, findings.is_substituted = bool(declared_format), known.substitutes
         reader.read(text, findings, **_separator(format, separator, READABLE))
@@ -182,6 +198,10 @@ def _detect_format(text: str, file: str, format: str | None, separator: str | No
         return format or named, separator
     if re.match(r'\s*(?:\{\s*["}]|\[\s*(?:"--context_param"|\]))', text):
         return "json", None
+    if re.match(r"\w++<<CTX_EOF", text):
+        return "github-env", None
+    if named == "yaml" and all(re.search(f"(?m)^{line}$", text) for line in _MANIFEST_LINES):
+        return "kubernetes", None
     # A CSV file can have name;value lines too, but treats quotes differently.
     if named != "csv" and re.fullmatch(r"(?:\w++;.*\n?)++", text):
         return "talend", None

@@ -20,6 +20,12 @@ class WriteOptions(NamedTuple):
     """Whether to skip the escaping for Kettle's or Hop's substitution."""
     allow: tuple[str, ...] = ()
     """What the talend-args format may also write: "secrets", "null" or both."""
+    name: str | None = None
+    """The name of the objects that the kubernetes format writes."""
+    context_names: tuple[str, ...] = ()
+    """The names that select the context, from which the default `name` is made."""
+    skip_secrets: bool = False
+    """Whether the context's secrets were left out."""
 
     def adjusted(self, name: str) -> str:
         return (self.prefix + name).upper() if self.upper else self.prefix + name
@@ -40,6 +46,13 @@ class Writer(NamedTuple):
 
 
 def render(writer: Writer, values: Mapping[str, Value], options: WriteOptions) -> bytes:
+    return writer.document([entry for _, _, entry in rendered_entries(writer, values, options)]).encode()
+
+
+def rendered_entries(
+    writer: Writer, values: Mapping[str, Value], options: WriteOptions
+) -> list[tuple[str, Value, str]]:
+    """Return each value with its final name and its entry, or raise Refusal with every problem."""
     named, problems = with_final_names(values, options, writer.name, writer.ignores_case)
     entries = []
     for name, value in named.items():
@@ -48,12 +61,12 @@ def render(writer: Writer, values: Mapping[str, Value], options: WriteOptions) -
         try:
             data = writer.data(value)
             _check_unicode(name + as_text(data))
-            entries.append(writer.entry(name, data))
+            entries.append((name, value, writer.entry(name, data)))
         except BadValue as failure:
             problems.append(problem_for(value, failure.problem))
     if problems:
         raise Refusal(*problems)
-    return writer.document(entries).encode()
+    return entries
 
 
 def with_final_names(

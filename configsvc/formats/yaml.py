@@ -20,10 +20,10 @@ _PLAIN_KEY = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][A
 
 
 def writer() -> Writer:
-    return Writer(_entry, document=lambda entries: "".join(entries) or "{}\n", omits_null=False)
+    return Writer(entry, document=lambda entries: "".join(entries) or "{}\n", omits_null=False)
 
 
-def _entry(name: str, data: Data) -> str:
+def entry(name: str, data: Data) -> str:
     mapping = yaml.MappingNode(_TAG + "map", [(_key(name), _node(data))], flow_style=False)
     text: str = yaml.serialize(mapping, Dumper=yaml.SafeDumper, allow_unicode=True, width=sys.maxsize)
     return with_clear_drive_escape(text)

@@ -27,6 +27,11 @@ class Selection(NamedTuple):
     groups: tuple[str, ...] = ()
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """Return the names that it was given, with the environment last."""
+        return tuple(filter(None, (self.job, self.instance, *self.groups, self.customer, self.environment)))
+
+    @property
     def label(self) -> str | None:
         """Describe the job, instance and customer for use in messages."""
         named = {"job": self.job, "instance": self.instance, "customer": self.customer}

@@ -8,23 +8,12 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from configsvc.formats import shell
-from configsvc.formats.os_variables import WINDOWS_SYSTEM_NAMES, os_name, os_text
+from configsvc.formats.os_variables import CODE_LOADING_NAMES, RESERVED_PREFIXES, WINDOWS_SYSTEM_NAMES, os_name, os_text
 from configsvc.formats.writing import WriteOptions, problem_for, with_final_names
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.values import Value
 from configsvc.runner.delivery import Job, Launch
 
-_RESERVED_PREFIXES = ("CTX_", "VAULT_")
-_CODE_LOADING_NAMES = {
-    "CLASSPATH",
-    "NODE_PATH",
-    "PERL5LIB",
-    "PERLLIB",
-    "PYTHONSTARTUP",
-    "PYTHONUSERBASE",
-    "RUBYLIB",
-    "RUBYOPT",
-}
 _WINDOWS = sys.platform == "win32"
 _MAX_VARIABLE_BYTES = 32 * 1024 if _WINDOWS else 128 * 1024
 _POINTER_BYTES = 8
@@ -61,13 +50,13 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
 def is_dangerous(name: str) -> bool:
     """Return whether an OS variable changes how ctx, Vault, the job or its shell runs."""
     name = name.upper() if _WINDOWS else name
-    is_systems = name in _CODE_LOADING_NAMES or (_WINDOWS and name in WINDOWS_SYSTEM_NAMES) or shell.is_special(name)
-    return is_systems or name.startswith(_RESERVED_PREFIXES)
+    is_systems = name in CODE_LOADING_NAMES or (_WINDOWS and name in WINDOWS_SYSTEM_NAMES) or shell.is_special(name)
+    return is_systems or name.startswith(RESERVED_PREFIXES)
 
 
 def _refuse_dangerous_name(name: str) -> None:
     hint = f"Add a --prefix, or allow it with `os_variables: [{name}]` in the job's schema."
-    if name.startswith(_RESERVED_PREFIXES):
+    if name.startswith(RESERVED_PREFIXES):
         raise BadValue(
             "dangerous-name", f'Setting "{name}" would change how ctx or Vault behaves inside the job.', hint
         )

@@ -50,6 +50,7 @@ class ContextConfigDict(SettingsConfigDict, total=False):
     ctx_draft: bool
     ctx_qualify: bool
     ctx_max_stale: str | timedelta | None
+    ctx_skip_secrets: bool
     ctx_timeout: float
     ctx_directory: File
     ctx_environ: Mapping[str, str]

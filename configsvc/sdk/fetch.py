@@ -62,16 +62,18 @@ def fetch(
     *,
     max_stale: str | timedelta | None = None,
     now: str | datetime | None = None,
+    skip_secrets: bool = False,
     **options: Unpack[Options],
 ) -> Context:
     """Return the whole, valid context, or raise Refusal with every problem. The environment defaults to CTX_ENV.
 
-    `now` previews the context that a run would get at that time.
+    `now` previews the context that a run would get at that time. `skip_secrets` leaves secrets out, and reads none.
     """
     arguments = read_arguments(environment, options, max_stale, now=now)
     with closing(arguments.stores()) as stores:
-        planner, run = arguments.planner(stores, prefetch=True), arguments.run(stores)
-        context = export.export(planner, arguments.selection, run, export.Secrets.REVEAL, arguments.qualify)
+        planner, run = arguments.planner(stores, prefetch=not skip_secrets), arguments.run(stores)
+        secrets = export.Secrets.SKIP if skip_secrets else export.Secrets.REVEAL
+        context = export.export(planner, arguments.selection, run, secrets, arguments.qualify)
     log_warnings(context.warnings)
     return Context(context)
 

@@ -12,7 +12,7 @@ from tests.support.workspaces import one_group
 
 every_format = pytest.mark.parametrize("format", WRITABLE)
 FILE_NAMES = ["o", "o.txt", "o.env", "o.properties", "kettle.properties", "o.json", "o.yaml", "o.sh", "o.ps1", "o.csv"]
-WITHOUT_COMMENTS = ("json", "hop", "talend", "talend-delimited", "talend-args")
+WITHOUT_COMMENTS = ("json", "github-env", "hop", "talend", "talend-delimited", "talend-args")
 LINES = ("talend", "talend-delimited")
 DEV = "--env", "Dev"
 

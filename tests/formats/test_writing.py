@@ -1,5 +1,6 @@
 """The bytes that each format writes, and what it refuses."""
 
+import re
 import subprocess
 import sys
 from datetime import date, datetime
@@ -58,6 +59,28 @@ DOCUMENTS["spark"] = (
     + "|".join(rf"spark\\.ctx\\.{name}" for name in sorted(TYPED))
     + ")$\n"
 )
+DOCUMENTS["dbt"] = DOCUMENTS["yaml"]
+DOCUMENTS["github-env"] = re.sub("=(.*)", r"<<CTX_EOF\n\1\nCTX_EOF", DOCUMENTS["docker"])
+DOCUMENTS["kubernetes"] = """# Written by ctx in the kubernetes format
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "context"
+data: {}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: "context"
+type: Opaque
+data:
+  at: "MjAyNi0wMS0wMlQwMzowNDowNQ=="
+  day: "MjAyNi0wMS0wMg=="
+  ids: "WzEsImIiXQ=="
+  ok: "dHJ1ZQ=="
+  rate: "MS41MA=="
+  url: "amRiYzpwZzovL2g6MS9hP2I9Yw=="
+"""
 DOCUMENTS["hop"] = """{"variables": [
   {"name": "at", "value": "2026-01-02T03:04:05", "description": ""},
   {"name": "day", "value": "2026-01-02", "description": ""},

@@ -182,8 +182,8 @@ def request_options(
 ) -> Callable[..., Any]:
     """Add all the selection options, open the store, and pass a Request to the command as `request`.
 
-    `prefetch` is for a command that reads every reference of the context. `masks` tells from the command's other
-    options whether it masks secrets. If it does, the caller needs only the right to view.
+    `prefetch` is for a command that reads every reference of the context, unless it is told to skip secrets. `masks`
+    tells from the command's other options whether it masks secrets. If so, the caller needs only the right to view.
     """
 
     @selection_options
@@ -192,7 +192,7 @@ def request_options(
         context = click.get_current_context()
         found = context.meta["stores"] = arguments.stores()
         context.call_on_close(found.close)
-        planner = arguments.planner(found, prefetch, masks(rest))
+        planner = arguments.planner(found, prefetch and not rest.get("skip_secrets"), masks(rest))
         return command(request=Request(planner, arguments.selection, arguments.run(found)), **rest)
 
     return with_request

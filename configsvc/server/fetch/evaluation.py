@@ -22,6 +22,7 @@ from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
 from configsvc.resolve.plan import Plan, Selection, restrict_plan, unread_references
 from configsvc.resolve.plan_json import readings_to_json, reference_to_json
 from configsvc.resolve.run_overrides import Names
+from configsvc.resolve.skip_secrets import without_open_passwords, without_secrets
 from configsvc.resolve.state import owner_of, with_state
 from configsvc.server.audit import Event, fetched, known_keys
 from configsvc.server.fetch.job_state import JobState, NeedsJobState, StateVersions
@@ -179,7 +180,7 @@ class AnswerBuilder:
         if posted:
             files = [r.target for r in needed if r.kind == FILE.name and r not in served]
             posted.refuse_unread([*(load.path for load in plan.loads), *files], served)
-        if has_inputs := bool(posted or request.sets or plan.loads or job_state):
+        if has_inputs := bool(posted or request.sets or plan.loads or job_state or request.skip_secrets):
             plan, needed = _apply_overrides(request, with_state(plan, job_state.values) if job_state else plan, posted)
             served = self._sources.allowed(state, plan.selection.environment, needed)
         if not (read := read or self._sources.cached(served, arrived)):
@@ -223,7 +224,7 @@ def _still_needed(plan: Plan, allowed: Allowed, overridden: list[str]) -> Allowe
 def _apply_overrides(
     fetch_request: FetchRequest, plan: Plan, posted: PostedInputs | None
 ) -> tuple[Plan, list[Reference]]:
-    """Apply the request's files and `set` values, and return the new plan with its unread references."""
+    """Apply the request's files, `set` and `skip_secrets`, and return the new plan with its unread references."""
     if plan.loads and not posted:
         load, hint = plan.loads[0], 'POST to this URL with {"files": {PATH: TEXT}}, or use ctx or the SDK.'
         message = f"This context loads the runner's file {load.path}, so it needs a POST that includes the file."
@@ -236,6 +237,8 @@ def _apply_overrides(
             if (entry := plan.entries.get(names.bind(name))) and entry.variable.secret:
                 message, hint = "A secret is never taken from a URL, which proxies log.", "POST it in `set`."
                 raise Refusal(Problem("secret-in-url", message, hint, variable=entry.variable.key, status=Status.USAGE))
+    if fetch_request.skip_secrets:
+        plan = without_secrets(plan, fetch_request.qualify)
     return plan, unread_references(plan, plan.entries)
 
 
@@ -245,7 +248,10 @@ def _now(request: FetchRequest) -> datetime:
 
 def _body(request: FetchRequest, plan: Plan, evaluation: Evaluation) -> ResponseBody:
     assert request.response_format
-    return request.response_format.write(request.project, context_of(plan, evaluation, request.qualify))
+    context = context_of(plan, evaluation, request.qualify)
+    return request.response_format.write(
+        request.project, without_open_passwords(context) if request.skip_secrets else context
+    )
 
 
 def _inputs_of_unknown(plan: Plan, evaluation: Evaluation) -> str:

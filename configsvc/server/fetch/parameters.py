@@ -89,15 +89,22 @@ class ContextQuery(_Query):
     prefix: str = Field("", max_length=100)
     upper: bool = False
     separator: Name | None = None
+    name: Name | None = Field(None, description="The name of the objects in the kubernetes format.")
+    skip_secrets: bool = Field(False, description="Leave out secrets and what is computed from them, and read none.")
 
     def to_request(self, project: str, environment: str) -> FetchRequest:
         options = WriteOptions(self.prefix, self.upper, self.separator)
         if not self.format and options != WriteOptions():
             raise bad_request("`prefix`, `upper` and `separator` need a `format`.")
+        if self.name and not (self.format and self.format.value == "kubernetes"):
+            raise bad_request("`name` is for the kubernetes format.")
+        selection = self.selection(environment, self.group)
+        options = options._replace(name=self.name, context_names=selection.names, skip_secrets=self.skip_secrets)
         form = Export(self.format.value, options) if self.format else Envelope()
         sets = tuple((text.partition("=")[0], text.partition("=")[2]) for text in self.set)
-        selection = self.selection(environment, self.group)
-        return FetchRequest(project, selection, form, self.at, self.qualify, sets, now=self.time())
+        return FetchRequest(
+            project, selection, form, self.at, self.qualify, sets, now=self.time(), skip_secrets=self.skip_secrets
+        )
 
 
 class PlanQuery(_Query, _TreeFields):

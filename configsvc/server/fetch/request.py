@@ -10,12 +10,13 @@ from typing import NamedTuple, Protocol
 from configsvc.formats import registry as formats
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.data import Data, as_json
+from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.values import Context
 from configsvc.resolve.plan import Selection
 from configsvc.server.http.replies import JSON
 
 TEXT = b"text/plain; charset=utf-8"
-_MEDIA_TYPES = {"json": JSON, "talend-args": JSON, "yaml": b"application/yaml"}
+_MEDIA_TYPES = {"json": JSON, "talend-args": JSON, **dict.fromkeys(("yaml", "kubernetes", "dbt"), b"application/yaml")}
 
 StageCounts = tuple[tuple[str, int], ...]
 """The name of each rollout that is in force, with the number of its stages that have begun."""
@@ -67,6 +68,7 @@ class FetchRequest(NamedTuple):
     stages: StageCounts | None = None
     root_job: str | None = None
     """With `stages`, what the root of a job tree started with. They replace the time and the job for rollouts."""
+    skip_secrets: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,10 @@ class Export:
     options: WriteOptions
 
     def write(self, project: str, context: Context) -> ResponseBody:
+        if self.format == "github-env" and any(context.values[name].reveal() is not None for name in context.secrets):
+            message = "GitHub Actions would show this context's secrets, since a response cannot tell it to mask them."
+            hint = "Add skip_secrets=true, or use `ctx export --format github-env`."
+            raise Refusal(Problem("not-masked", message, hint, environment=context.environment, status=Status.USAGE))
         return ResponseBody(
             _MEDIA_TYPES.get(self.format, TEXT), (formats.write(self.format, context.values, self.options),)
         )

@@ -22,7 +22,7 @@ RETRY = "Try again. The server's log has the cause."
 
 _OVERLOADED = "overloaded"
 _PARAMETER = re.compile(r"[A-Za-z_-]{1,20}")
-_FLAG = re.compile(r"--(set|customer|job|group|qualify)\b(?: (?=\S+=VALUE))?")
+_FLAG = re.compile(r"--(set|customer|job|group|qualify|name)\b(?: (?=\S+=VALUE))?")
 _NOT_FOUND_KINDS = (
     "environment",
     "job",
