@@ -31,6 +31,7 @@ nav:
       - guides/repeating.md
       - guides/state.md
       - guides/engines.md
+      - guides/spark.md
       - guides/exporting.md
       - guides/fetching.md
       - guides/client.md

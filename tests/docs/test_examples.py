@@ -32,6 +32,8 @@ RUN_ELSEWHERE = {
     ("plugins", "Write a plug-in", "toml"): "tests/examples/test_sops.py",
     ("reviewing", "Pull requests", "yaml"): "tests/docs/test_ci_recipes.py",
     ("reviewing", "A pre-commit hook", "sh"): "tests/docs/test_ci_recipes.py",
+    ("spark", "Run a Spark job", "sh"): ".ci/integrations/test_spark.py",
+    ("spark", "Run a Spark job", "python"): ".ci/integrations/test_spark.py",
     ("webhooks", "Check the signature", "python"): "tests/server/webhooks/test_webhooks.py",
 }
 CANNOT_RUN = {
@@ -39,6 +41,8 @@ CANNOT_RUN = {
     ("getting-started", "Install", "sh"): "It installs the project.",
     ("client", "Install only the client", "sh"): "It installs the client, as .ci/test_installs.py does.",
     ("engines", "Talend", "sh"): "It needs a job that Studio built. tests/runner has stand-ins.",
+    ("engines", "Talend Studio", "sh"): "It needs Studio. tests/commands/run/test_mount.py has a stand-in.",
+    ("engines", "Spoon and Hop's GUI", "sh"): "It needs Kettle and Hop. tests/runner has stand-ins.",
     ("engines", "Kettle", "sh"): "It needs Kettle. tests/runner has a stand-in.",
     ("engines", "Hop", "sh"): "It needs Hop. tests/runner has a stand-in.",
     ("fetching", "cron", "text"): "It needs a cron daemon.",

@@ -1,6 +1,7 @@
 """`ctx run --mount`: private files that hold the context, and go with the run."""
 
 import json
+import shlex
 import subprocess
 import time
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import configsvc
+from tests.docs.pages import blocks
+from tests.support.java import talend_load
 from tests.support.trees import ENVIRON, FILES, SECRET, lines, run
 from tests.support.workspaces import CTX, clean_environ
 
@@ -85,6 +88,25 @@ def test_a_repeat_through_a_server_has_the_same_files(folder, server):
     folder.ok("run", "--like", folder.text("id").strip(), "--", "sh", "-c", script, env=environ)
 
     assert folder.text("got") == "name=ann\nunset\n"
+
+
+def test_the_guides_command_for_talend_studio_gives_a_job_its_implicit_load(estate):
+    estate.write({"schemas/jobs/load_orders.yaml": "uses: [db.host, db.password]"})
+    shown = next(block.text for block in blocks("engines") if block.heading == "Talend Studio")
+    studio = ("sh", "-c", 'cp "$TALEND_CONTEXT_DIRECTORY/systemValueContext.txt" got')
+
+    estate.ok(*shlex.split(shown.replace("\\\n", ""))[1:-1], *studio, env=ENVIRON | {"DB_SECRET": "Łódź;=1"})
+
+    assert talend_load(estate.root / "got") == {"host": "db1", "password": "Łódź;=1"}
+
+
+def test_rows_get_credentials_that_are_created_after_they_are_validated(estate, vault, postgres):
+    path = f"{vault.mount_database(postgres)}/creds/etl"
+    estate.write({"environments/Dev/db.yaml": f"password: {{vault: {path}#password}}", "rows.csv": "name\nann\n"})
+
+    result = run(estate, "grep ^password {mount:a}", "--mount=a=talend", "--each=rows.csv", env=vault.environ(path))
+
+    assert lines(result) == ["password;********"]
 
 
 def test_python_mounts_too(estate):
