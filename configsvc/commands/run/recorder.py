@@ -58,13 +58,11 @@ class Recorder:
         self.warnings: list[Problem] = []
 
     def __enter__(self) -> Self:
-        if self._has_store:
-            self._thread.start()
         return self
 
     def __exit__(self, kind: object, failure: object, traceback: TracebackType | None) -> None:
         self._finished.set()
-        if self._has_store:
+        if self._thread.ident:
             self._thread.join()
 
     def add(self, recording: "Recording") -> None:
@@ -72,6 +70,8 @@ class Recorder:
         with self._lock:
             if self._has_store:
                 self._due[recording] = None
+                if not self._thread.ident:  # Only now, since CEL starts faster while there is one thread.
+                    self._thread.start()
             if recording.ended:
                 self._running.pop(recording, None)
             else:

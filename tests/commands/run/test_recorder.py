@@ -1,11 +1,13 @@
 """Reports reach the store while a job runs, in spite of outages, and never decide the job's fate."""
 
+import threading
 from contextlib import closing
 
 import pytest
 
 import configsvc
 from configsvc.commands.run import recorder
+from configsvc.commands.run.start import Starter
 from configsvc.commands.shared.stores import Stores
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.runs import RunQuery
@@ -45,6 +47,20 @@ def run(estate, script, **options):
 def stored(estate):
     with closing(Stores(ENVIRON, Workspace(estate.root))) as stores:
         return [stores.store.runs.get(found.id) for found in stores.store.runs.list(RunQuery())]
+
+
+def test_no_thread_runs_while_the_context_is_resolved(estate, monkeypatch):
+    before, counts, prepare = threading.active_count(), [], Starter.prepare
+
+    def counting(*arguments, **options):
+        counts.append(threading.active_count())
+        return prepare(*arguments, **options)
+
+    monkeypatch.setattr(Starter, "prepare", counting)
+    run(estate, "true")
+
+    assert len(stored(estate)) == len(counts) == 1
+    assert counts[0] <= before
 
 
 def test_heartbeats_of_all_rows_share_a_request_and_grow_apart(estate, monkeypatch):
