@@ -1,8 +1,12 @@
 """Tests against the heavy programs that `.ci/install-integrations` installs, with the main suite's fixtures."""
 
+import os
+from contextlib import ExitStack
+
 import pytest
 
 from tests import conftest as suite
+from tests.support.processes import program
 
 pytest_plugins = [*suite.pytest_plugins, "tests.support.kubernetes"]
 pytest_runtest_makereport = suite.pytest_runtest_makereport
@@ -19,3 +23,16 @@ def pytest_collection_modifyitems(items):
     with_kubernetes = {item.path for item in items if "kubernetes" in item.fixturenames}
     for item in items:
         item.add_marker(pytest.mark.xdist_group("kubernetes" if item.path in with_kubernetes else item.path.stem))
+
+
+@pytest.fixture
+def cluster_admin(kubernetes, tmp_path):
+    """A reader of the manual whose kubectl and helm reach the tests' API server."""
+    from tests.docs.reader import Reader  # It imports plug-ins, which pytest must load first.
+
+    folders = [os.path.dirname(program(name)) for name in ("kubectl", "helm")]
+    with ExitStack() as exits:
+        reader = Reader(tmp_path.resolve(), exits)
+        reader.environ["PATH"] = os.pathsep.join([reader.environ["PATH"], *folders])
+        reader.environ["KUBECONFIG"] = kubernetes.write_kubeconfig(tmp_path / "kubeconfig")
+        yield reader

@@ -71,6 +71,18 @@ class Kubernetes:
         body = {"spec": {"audiences": [audience], "expirationSeconds": seconds}}
         return self.call("POST", path, body)["status"]["token"]
 
+    def write_kubeconfig(self, path):
+        """Writes the admin's login for kubectl and helm, and gives the path."""
+        config = {
+            "clusters": [{"name": "test", "cluster": {"server": self.url, "certificate-authority": self.ca_file}}],
+            "users": [{"name": "admin", "user": {"token": self.admin_token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "admin"}}],
+            "current-context": "test",
+        }
+        path.touch(0o600)
+        path.write_text(yaml.safe_dump(config))
+        return str(path)
+
     @contextmanager
     def public_discovery(self):
         """Lets anyone read the issuer's discovery document and keys. By default, that needs a login."""
