@@ -8,18 +8,16 @@ import os
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.model.rollouts import StagesBegun, stages_from_json
 from configsvc.model.variables import Variable
 from configsvc.resolve.parent_values import Passed, passed_key
 from configsvc.resolve.plan_json import data_from_json, data_to_json, variable_from_json, variable_to_json
 from configsvc.runner import RUN_VARIABLE
 from configsvc.workspace.windows_sharing import retry_if_locked
-
-if TYPE_CHECKING:
-    from configsvc.model.rollouts import StagesBegun
 
 _FORMAT = 2
 _FILE = "run.json"
@@ -80,7 +78,7 @@ class RunRecord(NamedTuple):
     """The ID of the run that this one repeats. In a repeated tree, it is None for a child that the original lacked."""
     unrecorded: Mapping[str, str] = {}
     """The texts that its record and its descendants' leave out, each with the reason."""
-    stages: "StagesBegun | None" = None
+    stages: StagesBegun | None = None
     """The stages of the rollouts that its descendants get. None if the environment has no rollouts."""
     scoped_stages: bool = False
     """Whether they list only the rollouts within the scope of its token."""
@@ -141,8 +139,6 @@ def require_current(environ: Mapping[str, str]) -> RunRecord:
 
 
 def load(folder: Path) -> RunRecord:
-    from configsvc.model.rollouts import stages_from_json  # The root of a tree does not need it.
-
     try:
         record = json.loads((folder / _FILE).read_bytes())
         if record.pop("format") != _FORMAT:
