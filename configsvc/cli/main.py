@@ -1,12 +1,13 @@
 """The `ctx` command group. A command's module is imported only when it is called, to keep start-up fast."""
 
+from functools import cache, partial
 from importlib import import_module
 
 import click
 
 from configsvc.cli.shared.options import directory_option
 from configsvc.cli.shared.output import print_problems
-from configsvc.model.problems import BadValue, Refusal
+from configsvc.model.problems import BadValue, Refusal, warning_reporter
 
 COMMANDS = (
     "init",
@@ -97,6 +98,8 @@ class _LazyGroup(click.Group):
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:
+        previous = warning_reporter.set(cache(lambda problem: print_problems([problem])))
+        ctx.call_on_close(partial(warning_reporter.reset, previous))
         try:
             return super().invoke(ctx)
         except (Refusal, BadValue) as failure:

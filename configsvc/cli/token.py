@@ -8,6 +8,7 @@ import click
 from configsvc.cli.shared.invocation import author, stores
 from configsvc.cli.shared.options import Duration, format_option, name_option, store_options
 from configsvc.cli.shared.output import local_time, print_json, print_lines, print_problems, print_table, say
+from configsvc.commands.shared.times import read_duration
 from configsvc.model.access import ROLES, Grant
 from configsvc.model.encoding import decode
 from configsvc.model.problems import Problem
@@ -18,7 +19,7 @@ _MAX_INPUT_BYTES = 4096
 
 @click.group()
 def token() -> None:
-    """Create, list and revoke access tokens for the server.
+    """Create, list, rotate and revoke access tokens for the server.
 
     \b
     Example:
@@ -59,7 +60,7 @@ def create(name: str, life: timedelta | None, output: str, **grant: tuple[str, .
 @store_options
 @format_option("table", "json")
 def list_tokens(output: str) -> None:
-    """List the tokens. Their secret text is not shown.
+    """List the tokens, with their last use on a server. Their secret text is not shown.
 
     \b
     Example:
@@ -70,17 +71,55 @@ def list_tokens(output: str) -> None:
         print_json({"tokens": [wire.to_json(item) | {"state": item.state(now)} for item in tokens]})
         return
     print_table(
-        ("Name", "State", "Roles", "Environments", "Jobs", "Customers", "Expires"),
+        ("Name", "State", "Roles", "Environments", "Jobs", "Customers", "Expires", "Last used"),
         [
             (
                 t.name,
-                t.state(now),
+                t.shown_state(now),
                 *(", ".join(n) or "all" for n in t.grant),
                 local_time(t.expires) if t.expires else "never",
+                local_time(t.last_used) if t.last_used else "",
             )
             for t in tokens
         ],
     )
+
+
+def _read_overlap(_context: click.Context, _option: click.Parameter, text: str) -> timedelta:
+    overlap = timedelta(0) if text == "0" else read_duration(text)
+    if overlap is None:
+        raise click.BadParameter("write it like 0, 15m, 24h or 7d.")
+    return overlap
+
+
+@token.command()
+@click.argument("given", nargs=-1, metavar="NAME")
+@store_options
+@click.option(
+    "--overlap",
+    default="1d",
+    metavar="DURATION",
+    callback=_read_overlap,
+    help="How long the old token still works, such as 7d or 0. The default is 1d.",
+)
+@format_option("text", "json")
+def rotate(given: tuple[str, ...], overlap: timedelta, output: str) -> None:
+    """Replace a token by one with the same name, rights and lifetime, and print it once.
+
+    \b
+    Example:
+      ctx token create weekly --role viewer
+      ctx token rotate weekly --overlap 7d
+    """
+    if len(given) != 1:  # click's own message would quote the extra arguments, which may be secret.
+        raise click.UsageError("Give one token's name.")
+    rotated = stores().store.admin.rotate_token(given[0], overlap, author())
+    if output == "json":
+        print_json(wire.to_json(rotated))
+    else:
+        print_lines([rotated.text])
+    expiry = f"expires {local_time(rotated.token.expires)}" if rotated.token.expires else "never expires"
+    say(f"The new token {expiry}, and cannot be shown again. The old one's end is {local_time(rotated.old_expires)}.")
 
 
 @token.command()

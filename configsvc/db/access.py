@@ -56,15 +56,41 @@ class Access:
             ):
                 hint = "Choose another name, or revoke that one first."
                 raise Refusal(Problem("exists", f"There is a token called {token.name} already.", hint))
-            fields = token._asdict() | {"project": self._project, "hash": hashed}
-            del fields["grant"]
-            fields["rights"] = json.dumps(token.grant._asdict())
-            connection.execute(insert(tokens), fields)
+            self._insert_token(connection, hashed, token)
 
-    def revoke(self, name: str, now: datetime, entry: AuditEntry) -> None:
+    def tokens(self) -> list[Token]:
+        """List the tokens with their last use. The state lacks that, since it changes without the stamp."""
+        with self._transactions.snapshot(is_quick=True) as connection:
+            uses = select(tokens.c.hash, tokens.c.last_used).filter_by(project=self._project)
+            last_used = {row.hash: row.last_used for row in connection.execute(uses)}
+            found = read_tokens(connection, self._project)
+        return [token._replace(last_used=last_used.get(hashed)) for hashed, token in found.items()]
+
+    def rotate(self, old_hash: str, hashed: str, token: Token, overlap_end: datetime, entry: AuditEntry) -> None:
+        """Add a token's successor, and let all earlier tokens of that name expire by `overlap_end`."""
         with self.changing(entry) as connection:
-            named = update(tokens).where(tokens.c.project == self._project, tokens.c.name == name)
+            named = {key: t for key, t in read_tokens(connection, self._project).items() if t.name == token.name}
+            if list(named)[-1] != old_hash or named[old_hash].revoked:
+                raise Refusal(Problem("conflict", f"The token {token.name} has just changed.", "See `ctx token list`."))
+            for key, old in named.items():
+                if key == old_hash or old.state(token.created) == "active":
+                    ending = {
+                        "expires": min(old.expires or overlap_end, overlap_end),
+                        "replaced": old.replaced or token.created,
+                    }
+                    connection.execute(update(tokens).filter_by(project=self._project, hash=key).values(ending))
+            self._insert_token(connection, hashed, token)
+
+    def revoke(self, name: str, now: datetime, entry: AuditEntry, hashed: str | None = None) -> None:
+        """Revoke every token of this name, or only the one with this hash."""
+        with self.changing(entry) as connection:
+            named = update(tokens).filter_by(project=self._project, name=name, **({"hash": hashed} if hashed else {}))
             connection.execute(named.where(tokens.c.revoked.is_(None)).values(revoked=now))
+
+    def _insert_token(self, connection: Connection, hashed: str, token: Token) -> None:
+        fields = token._asdict() | {"project": self._project, "hash": hashed}
+        del fields["grant"]
+        connection.execute(insert(tokens), fields | {"rights": json.dumps(token.grant._asdict())})
 
     def allow(self, environment: str, patterns: Collection[str], entry: AuditEntry) -> None:
         place = {"project": self._project, "folded_environment": environment.casefold(), "environment": environment}
@@ -98,7 +124,9 @@ def read_tokens(connection: Connection, project: str) -> dict[str, Token]:
     """Return the project's tokens by hash, the oldest first."""
     rows = connection.execute(select(tokens).where(tokens.c.project == project).order_by(tokens.c.created))
     return {
-        row.hash: Token(row.name, read_grant(row.rights), row.created, row.creator, row.expires, row.revoked)
+        row.hash: Token(
+            row.name, read_grant(row.rights), row.created, row.creator, row.expires, row.revoked, row.replaced
+        )
         for row in rows
     }
 

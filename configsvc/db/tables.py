@@ -252,8 +252,12 @@ tokens = Table(
     Column("creator", AnyText, nullable=False),
     Column("expires", Instant),
     Column("revoked", Instant),
+    Column("replaced", Instant),
+    Column("last_used", Instant),
+    Column("announced", Instant),
     PrimaryKeyConstraint("project", "hash"),
 )
+"""`announced` is when webhooks were told that the token expires soon."""
 
 allowances = Table(
     "ctx_allowances",

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -14,6 +14,9 @@ PERSON = "oidc:"
 """The prefix of the name of a person who signed in with OpenID Connect. A token's name cannot contain a colon."""
 WORKLOAD = "trust:"
 """The prefix of the name of a workload that logged in with its platform's JWT: `trust:TRUST:SUBJECT`."""
+
+EXPIRY_WARNING = timedelta(days=14)
+"""How long before a token expires that the warnings begin."""
 
 COUNTED_ACTIONS = ("fetch", "lease", "denied", "failed")
 """The actions whose audit entries are aggregated per minute."""
@@ -29,6 +32,7 @@ ACTIONS = (
     "backup",
     "token-create",
     "token-revoke",
+    "token-rotate",
     "trust-add",
     "trust-remove",
     "allow",
@@ -96,6 +100,10 @@ class Token(NamedTuple):
     creator: str
     expires: datetime | None = None
     revoked: datetime | None = None
+    replaced: datetime | None = None
+    """When it was rotated. It works until it expires."""
+    last_used: datetime | None = None
+    """The minute in which a server last accepted it. Only a list of tokens has this."""
 
     @property
     def caller(self) -> Caller:
@@ -103,6 +111,17 @@ class Token(NamedTuple):
 
     def state(self, now: datetime) -> str:
         return "revoked" if self.revoked else "expired" if self.expires and self.expires <= now else "active"
+
+    def shown_state(self, now: datetime) -> str:
+        return "replaced" if self.replaced and self.state(now) == "active" else self.state(now)
+
+
+class RotatedToken(NamedTuple):
+    token: Token
+    text: str
+    """The new token's text, which cannot be shown again."""
+    old_expires: datetime
+    """When the token that it replaces stops working."""
 
 
 class Person(NamedTuple):

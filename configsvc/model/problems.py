@@ -3,8 +3,10 @@
 No field of a problem ever holds a secret, not even an invalid one.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextvars import ContextVar
 from enum import IntEnum
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -161,3 +163,14 @@ class Suggester:
             return unknown(kind, name, (), where)._replace(hint="Correct the name, or remove it.")
         self.charge(known)
         return unknown(kind, name, known, where)
+
+
+@lru_cache(maxsize=64)
+def _log_once(problem: Problem) -> None:
+    import logging
+
+    logging.getLogger("configsvc").warning("%s", problem.message)
+
+
+warning_reporter: ContextVar[Callable[[Problem], None]] = ContextVar("warning_reporter", default=_log_once)
+"""Reports, once, a warning that belongs to no result, such as a token's expiry. The command line prints it."""

@@ -11,9 +11,9 @@ from configsvc.model.access import token_in
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.rollout_progress import PAUSE_ACTION, RESUME_ACTION
 
-RUN_FAILED = "run-failed"
-EVENTS = ("request", "approve", "reject", "push", "rollback", RUN_FAILED, PAUSE_ACTION, RESUME_ACTION)
-"""What a webhook can subscribe to. All but RUN_FAILED are audit actions."""
+RUN_FAILED, TOKEN_EXPIRING = "run-failed", "token-expiring"
+EVENTS = ("request", "approve", "reject", "push", "rollback", RUN_FAILED, PAUSE_ACTION, RESUME_ACTION, TOKEN_EXPIRING)
+"""What a webhook can subscribe to. All but RUN_FAILED and TOKEN_EXPIRING are audit actions."""
 
 MAX_WEBHOOKS = 20
 FROM_SERVER = "env:"

@@ -2,10 +2,15 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, datetime
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, generate_latest
+from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
 
+from configsvc.model.access import EXPIRY_WARNING, Token
 from configsvc.model.problems import Problem
 
 
@@ -55,3 +60,25 @@ class Metrics:
         all_workers = CollectorRegistry()
         MultiProcessCollector(all_workers)  # type: ignore[no-untyped-call]
         return generate_latest(all_workers)
+
+
+def token_metrics(tokens: Iterable[Token]) -> bytes:
+    """Return the metrics of one project's tokens. A token that has been rotated needs no more attention."""
+    registry, now = CollectorRegistry(), datetime.now(UTC)
+    ends = [token.expires for token in tokens if token.expires and token.shown_state(now) == "active"]
+    # These are not Gauges, which would write to the files that the workers share.
+    count = sum(end - now <= EXPIRY_WARNING for end in ends)
+    families = [GaugeMetricFamily("ctx_tokens_expiring", "Tokens that expire within 14 days.", count)]
+    if ends:
+        name = "ctx_token_next_expiry_timestamp_seconds"
+        families.append(GaugeMetricFamily(name, "When the next token expires.", min(ends).timestamp()))
+    registry.register(_Fixed(families))
+    return generate_latest(registry)
+
+
+class _Fixed(Collector):
+    def __init__(self, families: list[GaugeMetricFamily]) -> None:
+        self._families = families
+
+    def collect(self) -> list[GaugeMetricFamily]:
+        return self._families

@@ -25,7 +25,7 @@ from configsvc.model.problems import Refusal
 from configsvc.model.rollout_progress import PAUSE_ACTION, RESUME_ACTION
 from configsvc.model.runs import FAILED, LOST, REFUSED
 from configsvc.model.text import counted
-from configsvc.model.webhooks import FROM_SERVER, RUN_FAILED, is_private_in_transit
+from configsvc.model.webhooks import FROM_SERVER, RUN_FAILED, TOKEN_EXPIRING, is_private_in_transit
 from configsvc.server.logs import log
 from configsvc.server.settings import Settings
 from configsvc.server.thread_pool import ThreadPool
@@ -61,6 +61,10 @@ def _payload(address: str, id: str, event: Mapping[str, Any], public_url: str | 
     actor, where = _shortened(event["actor"]), _shortened(", ".join(event["environments"]) or "no environment")
     if event["event"] == RUN_FAILED:
         sentence, url = f"{event['project']}: {_failure(event, where)}", None
+    elif event["event"] == TOKEN_EXPIRING:
+        name, day = event["name"], event["expires"][:10]
+        sentence = f"{event['project']}: The token {name} expires on {day}. To replace it: ctx token rotate {name}"
+        url = public_url and f"{public_url}/ui/{quote(event['project'])}/access"
     elif event["event"] == PAUSE_ACTION:
         cause = _failure({**event, "count": 1}, where)
         sentence, url = f"{event['project']}: The rollout {_shortened(event['rollout'])} is paused: {cause}", None

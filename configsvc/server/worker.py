@@ -32,6 +32,7 @@ from configsvc.server.metrics import Metrics
 from configsvc.server.settings import SECRET_SECONDS, WorkerConfig
 from configsvc.server.state_tracker import StateTracker
 from configsvc.server.thread_pool import ThreadPool
+from configsvc.server.token_upkeep import TokenUpkeep
 from configsvc.server.turns import SWITCH_SECONDS, Turns
 from configsvc.server.webhook_sender import WebhookSender
 from configsvc.server.work_queue import WorkQueue
@@ -85,6 +86,8 @@ class Worker:
         tasks.append(_repeat(SECRET_SECONDS, self._forget_secrets))
         if days := settings.audit_fetch_days:
             tasks.append(_repeat(settings.audit_seconds, lambda: self.audit_buffer.prune(days)))
+        token_upkeep = TokenUpkeep(self.database, self.authenticator.uses)
+        tasks.append(_repeat(settings.audit_seconds, token_upkeep.run))
         webhook_sender = WebhookSender(self.database, settings, dict(os.environ))
         tasks.append(_repeat(settings.webhook_seconds, webhook_sender.poll))
         tasks.append(_repeat(run_cleanup.INTERVAL_SECONDS, run_cleanup.RunCleanup(self.database).run))
@@ -104,7 +107,7 @@ class Worker:
         end = time.monotonic() + settings.drain_seconds
         while self.requests and time.monotonic() < end:
             await asyncio.sleep(0.02)
-        await asyncio.gather(self.audit_buffer.flush(), webhook_sender.close())
+        await asyncio.gather(self.audit_buffer.flush(), webhook_sender.close(), token_upkeep.close())
         for task in tasks:
             task.cancel()
         log(

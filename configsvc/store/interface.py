@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import Protocol
 
-from configsvc.model.access import Allowance, AuditEntry, AuditQuery, Grant, Revocation, Token
+from configsvc.model.access import Allowance, AuditEntry, AuditQuery, Grant, Revocation, RotatedToken, Token
 from configsvc.model.change_requests import ChangeRequest, Protection
 from configsvc.model.revisions import Authorship, Blamed, LogEntry, Published, Revision, Tag, Tree
 from configsvc.model.rollout_progress import EnvironmentProgress
@@ -119,8 +119,11 @@ class Admin(Protocol):
 
     def tokens(self) -> list[Token]: ...
 
+    def rotate_token(self, name: str, overlap: timedelta, author: str) -> RotatedToken:
+        """Replace a token by one with the same name, grant and lifetime. The old one works for at most `overlap`."""
+
     def revoke_token(self, given: str, author: str) -> Revocation:
-        """Revoke the token that has this name or this text."""
+        """Revoke the tokens that have this name, or the one with this text."""
 
     def allowances(self) -> list[Allowance]: ...
 

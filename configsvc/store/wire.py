@@ -16,7 +16,7 @@ from functools import cache, partial
 from types import NoneType
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args, get_origin
 
-from configsvc.model.access import Allowance, AuditEntry, Revocation, Token
+from configsvc.model.access import Allowance, AuditEntry, Revocation, RotatedToken, Token
 from configsvc.model.change_requests import STATES, ChangeRequest, Protection
 from configsvc.model.data import Data
 from configsvc.model.definitions import Layer, Origin
@@ -271,6 +271,7 @@ _EXCEPTIONS: dict[type, dict[str, Member | None]] = {
     Blamed: {"revision": _INLINE, "removed": _OMITTED},
     Token: {"grant": _INLINE},
     CreatedToken: {"token": _INLINE, "text": Member("token")},
+    RotatedToken: {"token": _INLINE, "text": Member("token")},
     Revocation: {"was": Member(type=Literal["active", "expired", "revoked"])},
     AuditEntry: {"times": Member("count")},
     Webhook: {"events": Member(type=tuple[Literal[EVENTS], ...])},  # type: ignore[valid-type]

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import closing
+from contextvars import copy_context
 from functools import cached_property
 from threading import Event, Lock, Thread
 from types import TracebackType
@@ -54,7 +55,7 @@ class Recorder:
         """The running runs that the store knows, with the details that it has."""
         self._heartbeat = _FIRST_HEARTBEAT
         self._finished = Event()
-        self._thread = Thread(target=self._send_until_finished, daemon=True)
+        self._thread = Thread(target=copy_context().run, args=(self._send_until_finished,), daemon=True)
         self.warnings: list[Problem] = []
 
     def __enter__(self) -> Self:

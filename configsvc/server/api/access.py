@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import AwareDatetime, Field
 
-from configsvc.model.access import AuditQuery, Grant, Revocation
+from configsvc.model.access import AuditQuery, Grant, Revocation, RotatedToken
 from configsvc.server.api.inputs import LAST_REVISION, Input, Name
 from configsvc.server.api.responses import respond, schema
 from configsvc.server.http.dependencies import ProjectFor
@@ -26,6 +26,11 @@ class NewToken(Input):
     jobs: Scope = Field([])
     customers: Scope = Field([])
     expires_in: int | None = Field(90 * _DAY, ge=1, le=36_500 * _DAY, description="In seconds. Null means never.")
+
+
+class Rotation(Input):
+    name: Name
+    overlap: int = Field(_DAY, ge=0, le=36_500 * _DAY, description="For how many seconds the old token still works.")
 
 
 class Revoking(Input):
@@ -62,6 +67,12 @@ def create_token(store: ProjectFor, new: NewToken) -> Response:
     grant = Grant(tuple(new.roles), tuple(new.environments), tuple(new.jobs), tuple(new.customers))
     life = timedelta(seconds=new.expires_in) if new.expires_in else None
     return respond(wire.CreatedToken(*store.admin.create_token(new.name, grant, life, "")), 201)
+
+
+@router.post("/rotations", response_model=schema(RotatedToken), status_code=201)
+def rotate_token(store: ProjectFor, given: Rotation) -> Response:
+    """Replace a token by one with the same name, grant and lifetime. Its text is shown only in this response."""
+    return respond(store.admin.rotate_token(given.name, timedelta(seconds=given.overlap), ""), 201)
 
 
 @router.delete("/tokens/{name}", status_code=204)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from cachetools import TTLCache
 
-from configsvc.model.access import WORKLOAD, Caller, Token
+from configsvc.model.access import EXPIRY_WARNING, WORKLOAD, Caller, Token
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.server.http.replies import unavailable
 from configsvc.server.http.request_context import RequestContext
@@ -17,6 +17,7 @@ from configsvc.server.state_tracker import ProjectState, StateTracker
 
 PROJECT = re.compile(r"\w[\w.-]{0,99}")
 _MAX_ADDRESSES = 10_000
+_WARNING_SECONDS = EXPIRY_WARNING.total_seconds()
 _MAX_RESOLVED, _RESOLVED_SECONDS = 20_000, 60
 
 Resolver: TypeAlias = Callable[[ProjectState, RequestContext], Awaitable[Token | None]]
@@ -46,6 +47,8 @@ class Authenticator:
         self._limit = failures_per_minute
         self._failures: Counter[str] = Counter()
         self._minute = 0.0
+        self.uses: dict[tuple[str, str], float] = {}
+        """When each stored token was last accepted, by project and hash, until that is written."""
 
     async def authenticate(self, request_context: RequestContext, project: str) -> tuple[ProjectState, Caller]:
         """Return the project's current state and the caller, or refuse the request's token."""
@@ -56,6 +59,7 @@ class Authenticator:
         state = await self._state_tracker.current(project) if PROJECT.fullmatch(project) else None
         token = state.access.tokens.get(request_context.token_hash) if state else None
         request_context.project = project if state else None
+        is_stored = token is not None
         if state and token is None:
             token = await self._resolve(state, request_context)
         if state is None or token is None:
@@ -68,6 +72,10 @@ class Authenticator:
             )
         request_context.actor, request_context.credential = token.name, token
         require_active(token)
+        if is_stored:
+            now = self.uses[project, request_context.token_hash] = time.time()
+            if token.expires and token.expires.timestamp() - now <= _WARNING_SECONDS:
+                request_context.expiry_header = b"ctx-token-expires", token.expires.isoformat().encode()
         return state, token.caller
 
     async def _resolve(self, state: ProjectState, request_context: RequestContext) -> Token | None:

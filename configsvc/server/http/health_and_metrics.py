@@ -5,6 +5,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from configsvc.server.http.dependencies import BEARER, RequestContextFor, WorkerFor
 from configsvc.server.http.replies import unavailable
+from configsvc.server.metrics import token_metrics
 
 router = APIRouter(tags=["operations"])
 
@@ -29,6 +30,7 @@ async def readyz(worker: WorkerFor) -> dict[str, str]:
 )
 async def metrics(worker: WorkerFor, request_context: RequestContextFor, project: str = "") -> Response:
     """Return metrics for Prometheus. Any token of `project` is accepted. The default is the server's CTX_PROJECT."""
-    await worker.authenticator.authenticate(request_context, project or worker.config.project)
+    state, _ = await worker.authenticator.authenticate(request_context, project or worker.config.project)
     worker.publish_metrics()
-    return Response(worker.metrics.text(), media_type=CONTENT_TYPE_LATEST)
+    text = worker.metrics.text() + token_metrics(state.access.tokens.values())
+    return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -92,6 +92,8 @@ class Middleware:
             request_context.status = reply.status
             if scope["path"].startswith("/ui"):  # Any other reply has its default headers already.
                 reply = reply._replace(headers=_with_default_headers(scope, reply.headers))
+            elif request_context.expiry_header:
+                reply = reply._replace(headers=[*reply.headers, request_context.expiry_header])
             for message in _messages(reply):
                 await send(message)
         seconds = perf_counter() - start
@@ -143,6 +145,8 @@ class Middleware:
             if message["type"] == "http.response.start" and message["status"] != 500:
                 request_context.status = message["status"]
                 message["headers"] = _with_default_headers(scope, message["headers"])
+                if request_context.expiry_header:
+                    message["headers"].append(request_context.expiry_header)
             if request_context.status:
                 await send(message)
 

@@ -19,6 +19,7 @@ class RequestContext:
         "actor",
         "address",
         "credential",
+        "expiry_header",
         "headers",
         "project",
         "receive",
@@ -41,6 +42,8 @@ class RequestContext:
         self.actor: str | None = None
         self.credential: Token | None = None
         """What the bearer stands for, once it has been recognised."""
+        self.expiry_header: tuple[bytes, bytes] | None = None
+        """The reply gets this if the token expires soon."""
         self.selection: Selection | None = None
         self.refusal: Refusal | None = None
         self.status = 0

@@ -172,7 +172,10 @@ async def _caller(worker: Worker, state: ProjectState, key: str) -> Caller | Non
         grant = grant_for(worker.config.settings.oidc_groups, state.project, sign_in.groups)
         return Caller(sign_in.name, grant) if grant else None
     token = state.access.tokens.get(sign_in.token_hash)
-    return token.caller if token and token.state(now) == "active" else None
+    if token is None or token.state(now) != "active":
+        return None
+    worker.authenticator.uses[state.project, sign_in.token_hash] = now.timestamp()
+    return token.caller
 
 
 def _cookie(worker: Worker, state: ProjectState) -> Cookie:

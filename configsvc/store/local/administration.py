@@ -26,6 +26,7 @@ from configsvc.model.access import (
     Caller,
     Grant,
     Revocation,
+    RotatedToken,
     Token,
     token_in,
 )
@@ -87,7 +88,29 @@ class Administration:
 
     def tokens(self) -> list[Token]:
         require(self._caller, ADMINISTER)
-        return list(self._access.state().tokens.values())
+        return self._access.tokens()
+
+    def rotate_token(self, name: str, overlap: timedelta, author: str) -> RotatedToken:
+        require(self._caller, ADMINISTER)
+        tokens = self._access.state().tokens
+        old_hash = next((key for key, token in reversed(tokens.items()) if token.name == name), None)
+        if old_hash is None:
+            raise Refusal(_unknown("token", name, [token.name for token in tokens.values()]))
+        old, now, text = tokens[old_hash], self._clock(), f"ctx_{secrets.token_urlsafe(32)}"
+        if old.revoked:
+            hint = "Revoke its name too if an earlier token still works, and create a new one."
+            raise Refusal(Problem("revoked-token", f"The token {name} is revoked, so it cannot be rotated.", hint))
+        if not timedelta(0) <= overlap <= _MAX_TOKEN_LIFE:
+            raise Refusal(Problem("bad-token", "An overlap is at most 100 years.", status=Status.USAGE))
+        created = max(now, old.created + timedelta(microseconds=1))  # The newest token of a name is the current one.
+        expires = old.expires and created + (old.expires - old.created)
+        token = Token(name, old.grant, created, self._caller.name or author, expires)
+        old_expires = min(old.expires or now + overlap, now + overlap)
+        detail: dict[str, Data] = {"name": name, "old_expires": old_expires.isoformat()}
+        detail |= {"expires": expires.isoformat()} if expires else {}
+        entry = self._audit_entry(author, "token-rotate", None, detail)
+        self._access.rotate(old_hash, token_hash(text), token, now + overlap, entry)
+        return RotatedToken(token, text, old_expires)
 
     def revoke_token(self, given: str, author: str) -> Revocation:
         require(self._caller, ADMINISTER)
@@ -101,8 +124,10 @@ class Administration:
         active = [token for token in tokens.values() if token.state(now) == "active"]
         token = next((token for token in matches if token in active), matches[-1])
         if token in active:
-            self._access.revoke(token.name, now, self._audit_entry(author, "token-revoke", None, {"name": token.name}))
-        return Revocation(token.name, token.state(now), [t for t in active if ADMIN in t.grant.roles] == [token])
+            entry = self._audit_entry(author, "token-revoke", None, {"name": token.name})
+            self._access.revoke(token.name, now, entry, hashed)
+        admins = [other for other in active if ADMIN in other.grant.roles]
+        return Revocation(token.name, token.state(now), token in admins and all(a in matches for a in admins))
 
     def allowances(self) -> list[Allowance]:
         require(self._caller, ADMINISTER)

@@ -24,7 +24,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from configsvc.model.encoding import decode_file
 from configsvc.model.limits import MIB
-from configsvc.model.problems import BadValue, Problem, Refusal, Status
+from configsvc.model.problems import BadValue, Problem, Refusal, Status, warning_reporter
 
 NO_REPLY = "no-reply"
 """The code of a request that is not repeatable, and may or may not have been carried out."""
@@ -107,6 +107,7 @@ class Connection:
     def __init__(self, environ: Mapping[str, str], urls: str, project: str, timeout: float) -> None:
         self.project = project
         self.timeout = timeout
+        self._warn = warning_reporter.get()
         self._environ = environ
         self._replicas = _parse_replicas(urls)
         _refuse_plain_http(self._replicas, environ)
@@ -203,6 +204,7 @@ class Connection:
                         pending[replica] = exchange
                     budget.spend(time.monotonic() - started, on_waiting=failure.may_have_arrived)
                     continue
+                self._warn_of_expiry(reply)
                 refusal = _error_in(reply, replica.url)
                 if refusal is None or refusal.status is not Status.UNREACHABLE:
                     self._replicas = [replica, *(other for other in self._replicas if other != replica)]
@@ -229,6 +231,12 @@ class Connection:
             else:
                 replicas = [replica for replica, exchange in pending.items() if exchange.has_reply]
         raise Refusal(*(problem for problems in failures.values() for problem in problems))
+
+    def _warn_of_expiry(self, reply: Reply) -> None:
+        expires = reply.headers.get("ctx-token-expires")
+        if expires and (found := re.match(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d)", expires)):
+            message = f"The token expires on {found[1]} at {found[2]} UTC. An admin can run `ctx token rotate`."
+            self._warn(Problem("token-expiring", message, warning=True))
 
     def _with_server_named(self, url: str, refusal: Refusal) -> Refusal:
         """Name the server in errors about the token, because it may not be the store that the user has in mind."""

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from configsvc.documents.contents import PARTIAL
-from configsvc.model.access import Allowance, AuditEntry, AuditQuery, Grant, Revocation, Token
+from configsvc.model.access import Allowance, AuditEntry, AuditQuery, Grant, Revocation, RotatedToken, Token
 from configsvc.model.change_requests import ChangeRequest, Protection
 from configsvc.model.diff import Diff
 from configsvc.model.problems import Problem, Refusal
@@ -211,6 +211,10 @@ class _RemoteAdmin:
 
     def tokens(self) -> list[Token]:
         return read_record(wire.Tokens, self._request("GET", "tokens")).tokens
+
+    def rotate_token(self, name: str, overlap: timedelta, author: str) -> RotatedToken:
+        body = {"name": name, "overlap": int(overlap.total_seconds())}
+        return read_record(RotatedToken, self._request("POST", "rotations", body=body, repeatable=False))
 
     def revoke_token(self, given: str, author: str) -> Revocation:
         return read_record(Revocation, self._request("POST", "revocations", body={"token": given}, repeatable=False))

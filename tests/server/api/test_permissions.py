@@ -75,6 +75,7 @@ ROWS = {
     f"GET {P}/tokens": Row(ADMIN),
     f"POST {P}/tokens": Row(ADMIN, body={"name": "new", "roles": ["viewer"]}, allowed=(201,)),
     f"DELETE {P}/tokens/{{name}}": Row(ADMIN, allowed=(204, 404)),
+    f"POST {P}/rotations": Row(ADMIN, body={"name": "nobody"}, allowed=(201, 404)),
     f"POST {P}/revocations": Row(ADMIN, body={"token": "nobody"}, allowed=(200, 404)),
     f"GET {P}/allowances": Row(ADMIN),
     f"POST {P}/allowances": Row(ADMIN, body=PATTERN, allowed=(204,)),

@@ -10,6 +10,8 @@ down_revision = "0004"
 def upgrade() -> None:
     _add_runs()
     _add_rollouts()
+    for name in ("replaced", "last_used", "announced"):
+        op.add_column("ctx_tokens", Column(name, BigInteger))
     op.add_column("ctx_request_notes", Column("token_hash", Text))
     op.create_table(
         "ctx_people",
