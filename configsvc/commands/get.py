@@ -1,5 +1,7 @@
 """Resolve one value of a context, for `ctx get`."""
 
+from collections.abc import Iterable
+
 from configsvc.commands.export import Secrets, resolve_context
 from configsvc.commands.shared.fill import Run
 from configsvc.commands.shared.planners import Planner
@@ -27,10 +29,16 @@ def plan_for_variable(planner: Planner, selection: Selection, run: Run, name: st
         hint = failure.problem.hint + ("" if selection.job else " A job's own variable needs --job.")
         raise Refusal(*plan.problems, failure.problem._replace(hint=hint)) from None
     plan = run.override(plan._replace(selected=(*plan.selected, (key, key))))
-    plan = restrict_plan(plan, [(key, key)])
+    return run.add_state(planner.checked(plan_for_keys(plan, [key]))), key
+
+
+def plan_for_keys(plan: Plan, keys: Iterable[str]) -> Plan:
+    """Reduce a plan to these variables, their inputs, and those of their rules that can be checked."""
+    selected = [(key, key) for key in keys]
+    plan = restrict_plan(plan, selected)
     lacking = {other for other, entry in plan.entries.items() if _lacks_input(entry)}
     rules = tuple(rule for rule in plan.rules if lacking.isdisjoint(computed_from(plan.entries, inputs(rule.check))))
-    return run.add_state(planner.checked(restrict_plan(plan._replace(rules=rules), [(key, key)]))), key
+    return restrict_plan(plan._replace(rules=rules), selected)
 
 
 def _lacks_input(entry: Entry) -> bool:

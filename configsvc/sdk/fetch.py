@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from typing import Any, Unpack
 
 from configsvc.commands import export
+from configsvc.commands.shared.arguments import Arguments
 from configsvc.commands.shared.python_options import Options, read_arguments
 from configsvc.model import values
 from configsvc.model.definitions import MASK
@@ -69,13 +70,17 @@ def fetch(
 
     `now` previews the context that a run would get at that time. `skip_secrets` leaves secrets out, and reads none.
     """
-    arguments = read_arguments(environment, options, max_stale, now=now)
+    return Context(resolve(read_arguments(environment, options, max_stale, now=now), skip_secrets))
+
+
+def resolve(arguments: Arguments, skip_secrets: bool = False) -> values.Context:
+    """Resolve the context that the arguments select, and log its warnings."""
     with closing(arguments.stores()) as stores:
         planner, run = arguments.planner(stores, prefetch=not skip_secrets), arguments.run(stores)
         secrets = export.Secrets.SKIP if skip_secrets else export.Secrets.REVEAL
         context = export.export(planner, arguments.selection, run, secrets, arguments.qualify)
     log_warnings(context.warnings)
-    return Context(context)
+    return context
 
 
 def log_warnings(warnings: Iterable[Problem]) -> None:

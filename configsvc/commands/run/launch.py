@@ -55,6 +55,8 @@ class RunOptions(NamedTuple):
     mounts: Sequence[str] = ()
     """Each is NAME=FORMAT. Without any, a repeat has those of the run that it repeats."""
     mount_dir_var: str | None = None
+    call: Callable[[PreparedStart], int] | None = None
+    """Does the job's work in this process, in place of a command, and returns its exit status."""
 
 
 class Finished(NamedTuple):
@@ -105,7 +107,7 @@ def run(arguments: Arguments, options: RunOptions, report: Report, advance: Adva
 
 def _check_options(options: RunOptions) -> None:
     checks = {
-        "No command is given.": not options.command,
+        "No command is given.": not (options.command or options.call),
         f"Between 1 and {MAX_PARALLEL} rows can run in parallel.": not 1 <= options.parallel <= MAX_PARALLEL,
         "--parallel and --keep-going need --each.": not options.each and (options.parallel > 1 or options.keep_going),
         "--like repeats one run, so it does not take --each.": bool(options.like and options.each),
@@ -148,7 +150,8 @@ class _Launcher:
         self._secret_cells: set[str] = set()
 
     def run(self, stack: ExitStack, advance: Advance) -> Outcome:
-        supervisor = stack.enter_context(Supervisor())
+        # A job in this process keeps the process's own signal handlers.
+        supervisor = Supervisor() if self._options.call else stack.enter_context(Supervisor())
         stack.enter_context(self._run.providers.renewing_leases(lambda problem: self._report([problem])))
         private = stack.enter_context(private_folder(self._arguments.environ))
         self._share_vault_login(private)
@@ -223,7 +226,8 @@ class _Launcher:
             ready.node.save()
             recording.start(ready)
             secrets = [*ready.node.secrets, *ready.passwords] if self._options.mask else []
-            status = supervisor.run(ready.launch, secrets, stdin=self._options.each is None)
+            call = self._options.call
+            status = call(ready) if call else supervisor.run(ready.launch, secrets, stdin=self._options.each is None)
             if folder.exists():
                 problems = results_file.collect(ready.node, self._stores.encoding, has_failed=status != 0)
                 self._report(start.located(problems))

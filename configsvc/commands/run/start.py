@@ -146,9 +146,11 @@ class Starter:
         job = Job(self._command, resolved.context, self._environ | results, private, context_of, allowed)
         if self._mounts:
             launch = self._mounts.deliver(self._kind, job, self._options, folder / "mount")
-        else:
+        elif self._command:
             launch = deliver(self._kind, job, self._options)
-        delivered = changes(self._environ, launch.environ)
+        else:  # The job is a function that is handed its context. It needs only the run's own OS variables.
+            launch = Launch((), {})
+        delivered = changes(self._environ, launch.environ) if self._command else {}
         own = {RUN_VARIABLE: str(folder), "CTX_RUN_ID": node.id, "CTX_ENV": tree.environment, **results}
         overridden = [key for key, value in resolved.values.items() if _layer(value) >= Layer.LOAD]
         cells = [

@@ -45,6 +45,10 @@ class Arguments(NamedTuple):
     """The run to repeat, with its details."""
     when: "When" = None
     """The time to preview, or the stages of the job tree that this belongs to or repeats."""
+    now: datetime | None = None
+    """The value of `run.now`, if it is not the present."""
+    cached_as: str | None = None
+    """What the offline cache calls this version, if not `at`."""
 
     def __repr__(self) -> str:
         return f"Arguments({self.selection})"  # Error trackers show a frame's locals, and these hold a token.
@@ -99,6 +103,9 @@ class Arguments(NamedTuple):
         prefetch = prefetch and self.overrides_only_by_name
         if self.max_stale and isinstance(self.when, datetime):
             raise usage_error("--now needs the store, so it does not take --max-stale.")
+        if self.max_stale and self.cached_as:
+            live = stores.live_planner(self.at, self.draft, self.overridden, viewing=viewing, when=self.when)
+            return stores.caching_planner(live, self.cached_as, self.max_stale, self.when)
         started = self.parent.tree.now if self.parent else None
         return stores.planner(
             self.at, self.draft, self.max_stale, self.overridden, prefetch, viewing, self.when, started
@@ -106,7 +113,7 @@ class Arguments(NamedTuple):
 
     def run(self, stores: Stores) -> Run:
         configured_code_page.set(stores.encoding)
-        now = self.parent.tree.now if self.parent else datetime.now(UTC)
+        now = self.parent.tree.now if self.parent else self.now or datetime.now(UTC)
         if self.like and self.like.details:
             now = self.like.details.now
         elif isinstance(self.when, datetime):
