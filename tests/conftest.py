@@ -13,6 +13,7 @@ pytest_plugins = [
     "tests.support.browser",
     "tests.support.databases",
     "tests.support.gcp",
+    "tests.support.issuers",
     "tests.support.loopback",
     "tests.support.mariadb",
     "tests.support.postgres",

@@ -53,6 +53,7 @@ COMMANDS = (
     "restore",
     "serve",
     "token",
+    "trust",
     "allow",
     "audit",
     "webhook",

@@ -20,7 +20,7 @@ from configsvc.store import wire
 @click.command()
 @click.argument("file", type=Path)
 @store_options
-@click.option("--revoke-tokens", is_flag=True, help="Revoke every token, and cancel all approvals of open requests.")
+@click.option("--revoke-tokens", is_flag=True, help="Revoke every token and trust, and cancel all open approvals.")
 @format_option("text", "json")
 def restore(file: Path, revoke_tokens: bool, output: str) -> None:
     """Restore a backup into an empty SQLite or PostgreSQL store, and list the access rights that it restores.
@@ -41,7 +41,7 @@ def restore(file: Path, revoke_tokens: bool, output: str) -> None:
     for project, found in access.items():
         say(project_line(project, heads.get(project, 0)), *(f"    {line}" for line in _lines(found)))
     if revoke_tokens:
-        say("Every token is revoked. Make new ones with `ctx token create`.")
+        say("Every token is revoked, and every trust removed. Replace them with `ctx token` and `ctx trust`.")
     if any(any(found) for found in access.values()):
         say("Repeat any revocation, removal, protection or rejection that was made after the backup.")
     if any(found.tokens for found in access.values()):
@@ -51,6 +51,8 @@ def restore(file: Path, revoke_tokens: bool, output: str) -> None:
 def _lines(found: RestoredAccess) -> Iterator[str]:
     for token in found.tokens:
         yield f"live token {token.name} ({', '.join(token.grant.roles)})"
+    for trust in found.trusts:
+        yield f"trust {trust.name} ({', '.join(trust.grant.roles)}) in {trust.accepted.issuer}"
     for allowance in found.allowances:
         yield f"the server may read {allowance.pattern} for {allowance.environment}"
     for webhook in found.webhooks:
@@ -66,6 +68,7 @@ def _lines(found: RestoredAccess) -> Iterator[str]:
 def _record(found: RestoredAccess) -> dict[str, Data]:
     return {
         "tokens": [wire.to_json(token) for token in found.tokens],
+        "trusts": [wire.to_json(trust) for trust in found.trusts],
         "allowances": [wire.to_json(allowance) for allowance in found.allowances],
         "webhooks": [wire.to_json(webhook) for webhook in found.webhooks],
         "protections": [wire.to_json(protection) for protection in found.protections],

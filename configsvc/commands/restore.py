@@ -9,6 +9,7 @@ from configsvc.commands.shared.stores import Stores, locked_store_kind
 from configsvc.db import backup as copying
 from configsvc.model.access import Allowance, AuditEntry, Token
 from configsvc.model.change_requests import MAX_LISTED_REQUESTS, OPEN, ChangeRequest, Protection
+from configsvc.model.trusts import Trust
 from configsvc.model.webhooks import Webhook
 from configsvc.store.local.project import Project
 
@@ -21,12 +22,13 @@ class RestoredAccess(NamedTuple):
     webhooks: list[Webhook]
     protections: list[Protection]
     requests: list[ChangeRequest]
+    trusts: list[Trust]
 
 
 def restore(stores: Stores, file: Path, revoker: str | None = None) -> dict[str, int]:
     """Restore a backup, and return the latest revision number of each project.
 
-    If `revoker` is given, every token is revoked under that name.
+    If `revoker` is given, every token is revoked and every trust is removed under that name.
     """
     revocation = None if revoker is None else AuditEntry(datetime.now(UTC), revoker, "token-revoke")
     # A lock that does not name its kind of store may come from the store being restored.
@@ -46,5 +48,6 @@ def restored_access(stores: Stores) -> dict[str, RestoredAccess]:
             project.webhooks.all(),
             project.changes.protections(),
             project.changes.list(OPEN, MAX_LISTED_REQUESTS),
+            project.trusts.all(),
         )
     return found

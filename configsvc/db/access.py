@@ -11,11 +11,13 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from configsvc.db.audit import add_entries
 from configsvc.db.rollout_histories import has_progress, read_histories
-from configsvc.db.tables import access, allowances, tokens
+from configsvc.db.tables import access, allowances, tokens, trusts
 from configsvc.db.transactions import Transactions
+from configsvc.db.trusts import read_trusts
 from configsvc.model.access import Allowance, AuditEntry, Grant, Token
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.rollout_progress import RolloutHistory
+from configsvc.model.trusts import Trust
 
 
 class AccessState(NamedTuple):
@@ -27,6 +29,7 @@ class AccessState(NamedTuple):
     allowances: list[Allowance]
     rollouts: dict[str, list[RolloutHistory]]
     """By case-folded environment. The stamp covers their progress, except for successes that move no stage yet."""
+    trusts: list[Trust]
 
 
 class Access:
@@ -46,6 +49,7 @@ class Access:
                 read_tokens(connection, self._project),
                 sorted(Allowance(*row) for row in connection.execute(allowed)),
                 read_histories(connection, self._project, has_progress(self._project)),
+                read_trusts(connection, self._project),
             )
 
     def add_token(self, hashed: str, token: Token, entry: AuditEntry) -> None:
@@ -137,9 +141,9 @@ def renew_stamp(connection: Connection, project: str) -> None:
 
 
 def has_tokens(transactions: Transactions) -> bool:
-    """Return whether any project has a token, even a revoked or expired one."""
+    """Return whether any project has a trust or a token, even a revoked or expired one."""
     with transactions.reading() as connection:
-        return connection.execute(select(tokens.c.name).limit(1)).first() is not None
+        return any(connection.scalar(select(table.c.name).limit(1)) for table in (tokens, trusts))
 
 
 def _new_stamp() -> str:

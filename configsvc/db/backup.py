@@ -24,6 +24,7 @@ from configsvc.db.people import revoke_people
 from configsvc.db.sqlite import Sqlite
 from configsvc.db.tables import Compressed, access, metadata, projects, sign_ins, submissions, tokens
 from configsvc.db.transactions import Transactions
+from configsvc.db.trusts import delete_trust, read_trusts
 from configsvc.model.access import AuditEntry
 from configsvc.model.problems import Problem, Refusal
 
@@ -116,6 +117,10 @@ def _revoke_all(store: Transactions, connection: Connection, entry: AuditEntry) 
             connection.execute(update(tokens).filter_by(project=project, hash=key).values(revoked=entry.time))
         revoke_people(connection, project, entry.time)
         add_entries(store.backend, connection, project, [entry._replace(detail={"name": n}) for n in live.values()])
+        for trust in read_trusts(connection, project):
+            delete_trust(connection, project, trust.name)
+            removal = entry._replace(action="trust-remove", detail={"name": trust.name})
+            add_entries(store.backend, connection, project, [removal])
         renew_stamp(connection, project)
 
 

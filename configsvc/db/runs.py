@@ -55,6 +55,12 @@ class Runs:
             if then:
                 then(connection, recorded)
 
+    def outcomes(self, actor: str, ids: Collection[str]) -> dict[str, str]:
+        """Return the stored outcome of each of these runs that the actor has reported."""
+        own = select(runs.c.id, runs.c.outcome).filter_by(project=self._project, actor=actor)
+        with self._transactions.reading() as connection:
+            return {row.id: row.outcome for row in connection.execute(own.where(runs.c.id.in_(ids)))}
+
     def clean_up(self, now: datetime, marks_lost: bool = True, delay: timedelta = timedelta(0)) -> bool:
         """Mark a batch of runs as lost and delete a batch of old ones. Return whether more may be left.
 

@@ -259,6 +259,18 @@ tokens = Table(
 )
 """`announced` is when webhooks were told that the token expires soon."""
 
+trusts = Table(
+    "ctx_trusts",
+    metadata,
+    Column("project", _NAME),
+    Column("name", _NAME),
+    Column("accepted", AnyText, nullable=False),
+    Column("rights", AnyText, nullable=False),
+    Column("created", Instant, nullable=False),
+    Column("creator", AnyText, nullable=False),
+    PrimaryKeyConstraint("project", "name"),
+)
+
 allowances = Table(
     "ctx_allowances",
     metadata,

@@ -88,6 +88,8 @@ class Caller(NamedTuple):
     grant: Grant
     token_created: datetime | None = None
     """Distinguishes the caller's token from an earlier or later one with the same name."""
+    has_expired: bool = False
+    """The caller is a workload whose JWT has expired, so it may only finish the runs that it began."""
 
 
 OWNER = Caller(None, Grant((ADMIN,)))

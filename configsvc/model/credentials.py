@@ -8,9 +8,12 @@ from configsvc.model.kinds import kind_named, plugin_names
 from configsvc.model.problems import BadValue, Refusal
 from configsvc.model.references import AGE_KEY_FILE, AGE_KEY_VARIABLES
 
-STORE_LOGIN = ("CTX_TOKEN", "CTX_TOKEN_FILE")
+IDENTITY_FILE, IDENTITY_AUDIENCE, CACHE_KEY = "CTX_IDENTITY_TOKEN_FILE", "CTX_IDENTITY_AUDIENCE", "CTX_CACHE_KEY"
+STORE_LOGIN = ("CTX_TOKEN", "CTX_TOKEN_FILE", IDENTITY_FILE, IDENTITY_AUDIENCE)
 VAULT_ACCESS = ("VAULT_CLIENT_CERT", "VAULT_CLIENT_KEY", "VAULT_HEADERS", "VAULT_MFA", vault_logins.CACHE_FOLDER)
-WITHHELD = frozenset(("CTX_DATABASE_URL", *STORE_LOGIN, *vault_logins.LOGIN, *VAULT_ACCESS, *AGE_KEY_VARIABLES))
+WITHHELD = frozenset(
+    ("CTX_DATABASE_URL", CACHE_KEY, *STORE_LOGIN, *vault_logins.LOGIN, *VAULT_ACCESS, *AGE_KEY_VARIABLES)
+)
 """The OS variables that no job inherits, apart from the plug-ins'."""
 
 _INHERITED = (
@@ -28,8 +31,14 @@ _PATHS = (vault_logins.POD_JWT, "~/.vault-token", "~/.aws", "~/.azure", "~/.conf
 
 
 def withheld_variables(environ: Mapping[str, str]) -> set[str]:
-    """Return the OS variables that a job does not inherit. GitHub's stay with it unless they are the Vault login."""
-    return {*WITHHELD, *_of_plugins(), *(vault_logins.GITHUB if vault_logins.uses_github(environ) else ())}
+    """Return the OS variables that a job does not inherit. GitHub's stay with it unless they are a login of ctx."""
+    uses_github = vault_logins.uses_github(environ) or store_uses_github(environ)
+    return {*WITHHELD, *_of_plugins(), *(vault_logins.GITHUB if uses_github else ())}
+
+
+def store_uses_github(environ: Mapping[str, str]) -> bool:
+    """Return whether the login to the server is with a JWT that GitHub Actions has to issue."""
+    return [name for name in STORE_LOGIN if environ.get(name, "").strip()] == [IDENTITY_AUDIENCE]
 
 
 def is_credential_variable(name: str) -> bool:

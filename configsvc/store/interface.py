@@ -17,12 +17,16 @@ from configsvc.model.rollouts import Pause
 from configsvc.model.runs import RecordedRun, RunQuery, RunReport
 from configsvc.model.state import StateChange, StateListing, StateOwner, StateQuery, StateValue
 from configsvc.model.state_renames import StateRename, StoredNames
+from configsvc.model.trusts import Accepted, Trust
 from configsvc.model.webhooks import Webhook
 
 
 class Store(Protocol):
     @property
     def webhooks(self) -> "Webhooks": ...
+
+    @property
+    def trusts(self) -> "Trusts": ...
 
     @property
     def changes(self) -> "Changes": ...
@@ -193,6 +197,14 @@ class Rollouts(Protocol):
 
     def resume(self, environment: str, name: str, author: str) -> Pause:
         """End a rollout's pause, and return it. It needs an editor or an approver; if protected, an approver."""
+
+
+class Trusts(Protocol):
+    def add(self, name: str, accepted: Accepted, grant: Grant, author: str) -> Trust: ...
+
+    def all(self) -> list[Trust]: ...
+
+    def remove(self, name: str, author: str) -> None: ...
 
 
 class Webhooks(Protocol):

@@ -41,6 +41,7 @@ from configsvc.model.revisions import Blamed, LogEntry, Published, Revision, Tag
 from configsvc.model.rollouts import StagesBegun
 from configsvc.model.runs import OUTCOMES, Input, RecordedRun, Result, RunDetails
 from configsvc.model.state import STATUSES, StateChange, StateEntry, StateValue
+from configsvc.model.trusts import Trust
 from configsvc.model.webhooks import EVENTS, Webhook
 from configsvc.resolve.plan_json import data_from_json, data_to_json
 
@@ -121,6 +122,10 @@ class CreatedToken(NamedTuple):
     token: Token
     text: str
     """The token's text, which cannot be shown again."""
+
+
+class Trusts(NamedTuple):
+    trusts: list[Trust]
 
 
 class Allowances(NamedTuple):
@@ -270,6 +275,7 @@ _EXCEPTIONS: dict[type, dict[str, Member | None]] = {
     LogEntry: {"revision": _INLINE, "versions": Member("groups")},
     Blamed: {"revision": _INLINE, "removed": _OMITTED},
     Token: {"grant": _INLINE},
+    Trust: {"accepted": _INLINE, "grant": _INLINE},
     CreatedToken: {"token": _INLINE, "text": Member("token")},
     RotatedToken: {"token": _INLINE, "text": Member("token")},
     Revocation: {"was": Member(type=Literal["active", "expired", "revoked"])},

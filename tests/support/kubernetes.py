@@ -28,6 +28,7 @@ class Kubernetes:
         """Also the issuer of its tokens."""
         self.ca_file = str(ca_file)
         self.admin_token = admin_token
+        self.signing_key = ca_file.with_name("signing.pem")
         self._resources = cache(self._read_resources)
 
     def request(self, method, path, token=None, headers=None, **options):

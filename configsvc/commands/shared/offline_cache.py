@@ -19,7 +19,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from configsvc.commands.shared.planners import Planner, Server
 from configsvc.commands.shared.times import time_of
+from configsvc.model.credentials import CACHE_KEY
 from configsvc.model.definitions import Reading, Reference, references
+from configsvc.model.jwts import unverified_claims
 from configsvc.model.problems import Problem, Refusal, Status, errors
 from configsvc.resolve.plan import Plan, Selection, rollouts_in
 from configsvc.resolve.plan_json import (
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from configsvc.model.rollouts import StagesBegun
 
 _NONCE_BYTES = 12
+_SHORTEST_KEY = 32
 
 STALE = "stale"
 """The code of the warning that gives the age of cached values."""
@@ -61,10 +64,24 @@ class CacheEntry(NamedTuple):
     """Each reading with the time at which it was read, which may be earlier than the plan's."""
 
 
+def server_login(urls: Collection[str], token: str, environ: Mapping[str, str]) -> tuple[list[str], bool]:
+    """Return what the cache's key is derived from, and whether that includes a secret.
+
+    A workload's JWT keeps changing, so its claims take its place. They are no secret, unlike CTX_CACHE_KEY.
+    """
+    if (claims := unverified_claims(token)) is None:
+        return [*sorted(urls), token], True
+    if 0 < len(key := environ.get(CACHE_KEY, "").strip()) < _SHORTEST_KEY:
+        message = f"{CACHE_KEY} needs at least {_SHORTEST_KEY} characters."
+        raise Refusal(Problem("bad-setting", message, "Make one with `openssl rand -hex 32`.", status=Status.USAGE))
+    return [*sorted(urls), json.dumps([claims.get(name) for name in ("iss", "aud", "sub")]), key], bool(key)
+
+
 class OfflineCache:
     """The cache entries of one login to one project of one store. Each selection has a folder."""
 
-    def __init__(self, cache: Path | None, login: Sequence[str]) -> None:
+    def __init__(self, cache: Path | None, login: Sequence[str], keeps_readings: bool = True) -> None:
+        self._keeps_readings = keeps_readings
         self._secret = json.dumps(login).encode()
         self._folder = cache and cache / self._derive("folder").hex()[:32]
 
@@ -80,6 +97,10 @@ class OfflineCache:
         """Save an entry. A failure is returned as a warning, since the run still has its values."""
         from configsvc.workspace.atomic_write import write_temporary
 
+        if entry.readings and not self._keeps_readings:
+            message = "What the server read for this workload is not cached for --max-stale, as there is no key for it."
+            warning = Problem("not-kept", message, f"Set {CACHE_KEY} to a random secret.", warning=True)
+            return self.write(key, entry._replace(readings={})) or warning
         try:
             file, nonce = self._file(key), os.urandom(_NONCE_BYTES)
             content = nonce + self._cipher(file).encrypt(nonce, _serialise(key, entry), None)
@@ -356,6 +377,7 @@ def _is_outage(problem: Problem) -> bool:
         "bad-reply",
         "stopping",
         "overloaded",
+        "issuer-unreachable",
     )
     return is_of_store and problem.status is Status.UNREACHABLE
 

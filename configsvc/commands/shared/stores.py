@@ -347,15 +347,16 @@ class Stores:
         return stages_of(self, snapshot, environment, revision, when, at)
 
     def _offline_cache(self) -> "OfflineCache":
-        from configsvc.commands.shared.offline_cache import OfflineCache
+        from configsvc.commands.shared.offline_cache import OfflineCache, server_login
 
+        keeps_readings = True
         if self.connection:
-            login = [*sorted(self.connection.urls), self.connection.token]
+            login, keeps_readings = server_login(self.connection.urls, self.connection.token, self.environ)
         elif (file := self.database_url.removeprefix("sqlite:///")) != self.database_url:
             login = [str(Path(file).absolute())]
         else:
             login = [self.database_url, *sorted(f"{k}={v}" for k, v in self.environ.items() if k.startswith("PG"))]
-        return OfflineCache(_cache_folder(self.environ), [self.project, *login])
+        return OfflineCache(_cache_folder(self.environ), [self.project, *login], keeps_readings)
 
     def reads_files(self, at: str | None, draft: bool) -> bool:
         """Return whether to read the files. Raise Refusal if they came from a store that is not named now."""

@@ -4,7 +4,15 @@ import os
 from collections.abc import Mapping
 
 from configsvc.model import vault_logins
-from configsvc.model.credentials import STORE_LOGIN, VAULT_ACCESS, WITHHELD, withheld_variables
+from configsvc.model.credentials import (
+    CACHE_KEY,
+    IDENTITY_FILE,
+    STORE_LOGIN,
+    VAULT_ACCESS,
+    WITHHELD,
+    store_uses_github,
+    withheld_variables,
+)
 from configsvc.model.references import AGE_KEY_FILE, AGE_KEY_VARIABLES
 from configsvc.runner.tree.record import RunRecord
 
@@ -16,7 +24,7 @@ _SQLITE = "sqlite:///"
 def with_absolute_paths(environ: Mapping[str, str]) -> dict[str, str]:
     """Return the OS variables with paths made absolute, so that they stay valid when the job changes folder."""
     found = dict(environ)
-    for name in filter(found.get, ("CTX_TOKEN_FILE", "CTX_CA_FILE", "CTX_CACHE_DIR")):
+    for name in filter(found.get, ("CTX_TOKEN_FILE", IDENTITY_FILE, "CTX_CA_FILE", "CTX_CACHE_DIR")):
         found[name] = os.path.abspath(found[name])
     if key_file := found.get(AGE_KEY_FILE):
         found[AGE_KEY_FILE] = os.path.abspath(os.path.expanduser(key_file))
@@ -61,7 +69,10 @@ def restore_credentials(environ: Mapping[str, str], node: RunRecord) -> dict[str
             found |= {} if before is None else {name: before}
     wanted: list[str] = []
     if not other_store(found, node):
-        wanted += _STORE if any(map(found.get, STORE_LOGIN)) else (*_STORE, *STORE_LOGIN)
+        has_login = any(map(found.get, STORE_LOGIN))
+        wanted += (*_STORE, CACHE_KEY, *(() if has_login else STORE_LOGIN))
+        if store_uses_github(found if has_login else node.logins) and not any(map(found.get, vault_logins.GITHUB)):
+            wanted += vault_logins.GITHUB
     if all(found.get(name) in (None, "", node.logins.get(name)) for name in _VAULT):
         has_login = any(map(found.get, vault_logins.LOGIN))
         wanted += (*_VAULT, *VAULT_ACCESS, *(() if has_login else vault_logins.LOGIN))

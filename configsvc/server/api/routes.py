@@ -13,10 +13,24 @@ from configsvc.server.api import (
     runs,
     state,
     state_renames,
+    trusts,
     webhooks,
 )
 
 router = APIRouter(prefix="/v1/projects/{project}")
-_PARTS = history, publishing, change_requests, diffs, access, runs, rollouts, state, state_renames, backups, webhooks
+_PARTS = (
+    history,
+    publishing,
+    change_requests,
+    diffs,
+    access,
+    trusts,
+    runs,
+    rollouts,
+    state,
+    state_renames,
+    backups,
+    webhooks,
+)
 for _part in _PARTS:
     router.include_router(_part.router)

@@ -4,12 +4,13 @@ import re
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import TypeAlias
 
 from cachetools import TTLCache
 
 from configsvc.model.access import EXPIRY_WARNING, WORKLOAD, Caller, Token
+from configsvc.model.jwts import JWT_PREFIX
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.server.http.replies import unavailable
 from configsvc.server.http.request_context import RequestContext
@@ -19,6 +20,9 @@ PROJECT = re.compile(r"\w[\w.-]{0,99}")
 _MAX_ADDRESSES = 10_000
 _WARNING_SECONDS = EXPIRY_WARNING.total_seconds()
 _MAX_RESOLVED, _RESOLVED_SECONDS = 20_000, 60
+_LONGEST_RUN = timedelta(days=7)
+_FIRST_REPORT = timedelta(minutes=1)
+"""How long after its fetch a run may take to report its start."""
 
 Resolver: TypeAlias = Callable[[ProjectState, RequestContext], Awaitable[Token | None]]
 """Says whom a bearer stands for that is not in the table of tokens, or returns None if it is unknown.
@@ -64,13 +68,24 @@ class Authenticator:
             token = await self._resolve(state, request_context)
         if state is None or token is None:
             # This is checked for the whole store. Checking one project would tell anyone which projects exist.
-            if not (state and state.access.tokens) and not await self._state_tracker.has_tokens():
+            if (
+                not (state and (state.access.tokens or state.access.trusts))
+                and not await self._state_tracker.has_tokens()
+            ):
                 message = "The server's store has no tokens, so it cannot check this one."
                 raise unavailable("no-tokens", message, "Check which store it serves, or run `ctx token create` there.")
+            if request_context.token.startswith(JWT_PREFIX):
+                hint = "Check the project's name and `ctx trust list`. The server's log has the cause."
+                raise self.failed(request_context, "No trust of this project accepts this JWT.", hint)
             raise self.failed(
                 request_context, "This project has no such token.", "Check the token and the project's name."
             )
         request_context.actor, request_context.credential = token.name, token
+        if request_context.continues_run and token.expires and token.name.startswith(WORKLOAD):
+            # A run may outlast its JWT, which not every platform can replace.
+            overdue = datetime.now(UTC) - token.expires
+            if overdue < _LONGEST_RUN:
+                return state, token.caller._replace(has_expired=overdue > _FIRST_REPORT)
         require_active(token)
         if is_stored:
             now = self.uses[project, request_context.token_hash] = time.time()

@@ -13,8 +13,9 @@ from typing import NamedTuple
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from configsvc.model.access import WORKLOAD
+from configsvc.server.http.request_context import RequestContext
 from configsvc.server.state_tracker import ProjectState
-from configsvc.store.local.administration import token_hash
 
 _NONCE_BYTES = 12
 
@@ -28,10 +29,13 @@ class Ticket(NamedTuple):
 
 
 class Tickets:
-    def __init__(self, state: ProjectState, token: str, environment: str) -> None:
+    def __init__(self, state: ProjectState, request_context: RequestContext, environment: str) -> None:
         # ETags use the same key, but never with this hash function.
         self._cipher = AESGCM(hmac.digest(state.access.etag_key, b"lease tickets", "sha3_256"))
-        self._holder = json.dumps([token_hash(token), environment.casefold()]).encode()
+        token, holder = request_context.credential, request_context.token_hash
+        if token and token.name.startswith(WORKLOAD):  # Its JWT is replaced while it runs.
+            holder = f"{token.name} {token.created.isoformat()}"
+        self._holder = json.dumps([holder, environment.casefold()]).encode()
 
     def seal(self, ticket: Ticket) -> str:
         nonce = os.urandom(_NONCE_BYTES)

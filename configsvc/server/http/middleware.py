@@ -36,6 +36,7 @@ from configsvc.server.worker import Worker
 from configsvc.store.local.permissions import EDIT, may
 
 _IN_A_PROJECT = re.compile(r"/v1/projects/([^/]+)/(environments/)?")
+_CONTINUES_RUN = re.compile(r"/v1/projects/[^/]+/(runs|state/save|environments/[^/]+/renewals)")
 _INTERNAL_ERROR = Problem("server-fault", "The server failed.", "This is a bug in ctx. Please report it, with the log.")
 
 
@@ -132,6 +133,7 @@ class Middleware:
             is_signed_in = await has_cookie(self._worker, HTTPConnection(scope), path.split("/")[2])
             return (BODY_BYTES, BODY_NODES) if is_signed_in else None
         if within := _IN_A_PROJECT.match(path):
+            request_context.continues_run = scope["method"] == "POST" and bool(_CONTINUES_RUN.fullmatch(path))
             _, caller = await self._worker.authenticator.authenticate(request_context, within[1])
             return (PUSH_BYTES, PUSH_NODES) if may(caller, EDIT) and not within[2] else (BODY_BYTES, BODY_NODES)
         return None
@@ -189,5 +191,8 @@ class Middleware:
                 project=request_context.project,
                 actor=request_context.actor,
                 codes=codes,
-                cause=next((problem.message for problem in problems if replies.is_store_failure(problem)), None),
+                cause=next(
+                    (problem.message for problem in problems if replies.is_store_failure(problem)),
+                    request_context.cause,
+                ),
             )

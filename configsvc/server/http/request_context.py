@@ -18,6 +18,8 @@ class RequestContext:
         "_listener",
         "actor",
         "address",
+        "cause",
+        "continues_run",
         "credential",
         "expiry_header",
         "headers",
@@ -44,6 +46,10 @@ class RequestContext:
         """What the bearer stands for, once it has been recognised."""
         self.expiry_header: tuple[bytes, bytes] | None = None
         """The reply gets this if the token expires soon."""
+        self.cause: str | None = None
+        """Why the request was refused, if that is only for the log."""
+        self.continues_run = False
+        """Whether the request reports on a run, saves its state or renews its lease."""
         self.selection: Selection | None = None
         self.refusal: Refusal | None = None
         self.status = 0

@@ -71,11 +71,7 @@ class Administration:
         """Create a token. It is random, unless the caller gives `secret`, the text after `ctx_`."""
         require(self._caller, ADMINISTER)
         refuse_errors(_token_problems(name, grant, life))
-        grant = grant._replace(environments=tuple(map(self._declared_name, grant.environments)))
-        if grant.jobs and (snapshot := self._head_snapshot()):
-            refuse_errors(
-                unknown("job", job, snapshot.job_names) for job in grant.jobs if job not in snapshot.job_names
-            )
+        grant = self.with_declared_names(grant)
         now, text = self._clock(), f"ctx_{secret or secrets.token_urlsafe(32)}"
         token = Token(name, grant, now, self._caller.name or author, now + life if life else None)
         detail = {
@@ -158,6 +154,15 @@ class Administration:
         if not entries:
             refuse_errors(self._unknown_filters(query))
         return entries
+
+    def with_declared_names(self, grant: Grant) -> Grant:
+        """Return a grant with its environments as they are declared. Refuse an unknown environment or job."""
+        grant = grant._replace(environments=tuple(map(self._declared_name, grant.environments)))
+        if grant.jobs and (snapshot := self._head_snapshot()):
+            refuse_errors(
+                unknown("job", job, snapshot.job_names) for job in grant.jobs if job not in snapshot.job_names
+            )
+        return grant
 
     def _revoke_person(self, name: str, author: str) -> Revocation:
         people = self._people.all()

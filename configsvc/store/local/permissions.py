@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from configsvc.model.access import ADMIN, APPROVER, EDITOR, PERSON, RUNNER, VIEWER, Caller, Grant
+from configsvc.model.access import ADMIN, APPROVER, EDITOR, PERSON, RUNNER, VIEWER, WORKLOAD, Caller, Grant
 from configsvc.model.diff import Diff
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.resolve.plan import Selection
@@ -24,6 +24,8 @@ _ROLES = {
 
 def may(caller: Caller, action: str) -> bool:
     """Return whether one of the caller's roles allows an action, ignoring the scope."""
+    if action == APPROVE and (caller.name or "").startswith(WORKLOAD):
+        return False
     return any(role in (ADMIN, *_ROLES[action]) for role in caller.grant.roles)
 
 
@@ -42,6 +44,8 @@ def require(caller: Caller, action: str, environment: str | None = None) -> None
         hint = f"This needs the role {' or '.join(_ROLES[action]) or ADMIN}."
         if action == FETCH and may(caller, VIEW):
             hint += " To look at values, add --mask or use `ctx show`; to try your own files, add --draft."
+        if action == APPROVE and (caller.name or "").startswith(WORKLOAD):
+            hint = "A workload is not a person, so no role lets it."
         raise denied(f"may not {action}", hint, caller)
     if environment is not None and not caller.grant.covers(environment):
         raise denied("is not for that environment", f"It is for {', '.join(caller.grant.environments)}.", caller)
@@ -107,8 +111,13 @@ def beyond_scope(caller: Caller) -> Refusal:
     return denied("may not make this change, which has effects beyond its scope", hint, caller)
 
 
+def expired_before_run(caller: Caller) -> Refusal:
+    message = f"The JWT of {caller.name} has expired, so it can only finish the runs that it began."
+    return Refusal(Problem("unauthenticated", message, "Get a new one from the platform.", status=Status.DENIED))
+
+
 def denied(what: str, hint: str, caller: Caller) -> Refusal:
-    who = caller.name if (caller.name or "").startswith(PERSON) else f"The token {caller.name}"
+    who = caller.name if (caller.name or "").startswith((PERSON, WORKLOAD)) else f"The token {caller.name}"
     return Refusal(Problem("forbidden", f"{who} {what}.", hint, status=Status.DENIED))
 
 

@@ -47,6 +47,7 @@ from configsvc.store.local.runs import ProjectRuns
 from configsvc.store.local.snapshot_cache import RevisionSnapshot, open_revision
 from configsvc.store.local.state import ProjectJobState
 from configsvc.store.local.state_renames import ProjectRenames
+from configsvc.store.local.trusts import ProjectTrusts
 from configsvc.store.local.webhooks import ProjectWebhooks
 
 
@@ -82,6 +83,7 @@ class Project:
         self.admin = Administration(
             access, people, database.audit(name), caller, clock, self._head_snapshot, self._history
         )
+        self.trusts = ProjectTrusts(access, name, caller, clock, self.admin.with_declared_names)
 
     def head(self) -> Revision | None:
         require(self._caller, VIEW)

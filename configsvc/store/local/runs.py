@@ -30,6 +30,7 @@ from configsvc.store.local.permissions import (
     ADMINISTER,
     FETCH,
     denied,
+    expired_before_run,
     require,
     require_reading,
     require_selection,
@@ -67,9 +68,14 @@ class ProjectRuns:
 
     def record(self, reports: Collection[RunReport], author: str) -> None:
         permitted = [permitted_report(self._caller, report) for report in reports]
+        if self._caller.has_expired:
+            begun = self._runs.outcomes(self._caller.name or author, [report.run or "" for report in permitted])
+            permitted = [report for report in permitted if report.run in begun]
         rollouts = ReportedRollouts(self._database, self._project, permitted, self._clock, self._files)
         now = self._clock()
         self._runs.record(permitted, self._caller.name or author, now, wire.to_text, rollouts.record)
+        if len(permitted) < len(reports):
+            raise expired_before_run(self._caller)
         # A server cleans up in the background. A store that is used directly may have none.
         if self._caller.name is None:
             with suppress(Refusal):  # The reports are recorded, and the next ones try again.

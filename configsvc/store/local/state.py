@@ -16,7 +16,7 @@ from configsvc.model.access import AuditEntry, Caller
 from configsvc.model.data import Data
 from configsvc.model.passwords import MASK, is_usable_name
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors, unknown
-from configsvc.model.runs import SUCCEEDED, RunReport
+from configsvc.model.runs import LOST, RUNNING, SUCCEEDED, RunReport
 from configsvc.model.state import StateChange, StateListing, StateOwner, StateQuery, StateValue
 from configsvc.model.state_values import storable
 from configsvc.model.variables import JOB, Variable
@@ -29,6 +29,7 @@ from configsvc.store.local.permissions import (
     FETCH,
     VIEW,
     denied,
+    expired_before_run,
     hiding_other_names,
     may,
     require_reading,
@@ -107,11 +108,15 @@ class ProjectJobState:
         actor = self._caller.name or author
         started = self._clock() - timedelta(milliseconds=report.milliseconds or 0)
         require_renamed_owner(self._database, self._project, self._caller, owner, report.revision, started)
+        runs = self._database.runs(self._project)
+        may_save = not self._caller.has_expired or runs.outcomes(actor, [report.run]).get(report.run) in (RUNNING, LOST)
         rollouts = ReportedRollouts(self._database, self._project, [report], self._clock, self._run_files)
         with self._states.writing(owner, report.revision, started) as transaction:
             now, newest = self._clock(), transaction.newest()
             if transaction.was_saved_by(report.run):
                 return []
+            if not may_save:
+                raise expired_before_run(self._caller)
             writer = ReportWriter(transaction.backend, transaction.connection, self._project, actor, now, wire.to_text)
             rollouts.record(transaction.connection, recorded := writer.write([report]))
             if recorded[0].outcome != SUCCEEDED:

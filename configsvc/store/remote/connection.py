@@ -40,7 +40,7 @@ _EXIT_STATUSES = {400: Status.USAGE, 401: Status.DENIED, 403: Status.DENIED} | d
 )
 _PROBLEM_FIELDS = set(Problem._fields) - {"status"}
 
-_MAX_TOKEN_LENGTH = 4096
+_MAX_TOKEN_LENGTH = 16_384
 _MAX_REPLY_BYTES = 512 * MIB
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 _LONGEST_RETRY_AFTER = 300
@@ -140,8 +140,17 @@ class Connection:
         `body` is JSON, or a mapping to send as JSON. `wait` is how long the server may take on top of the timeout.
         """
         request = self._build_request(method, path, query, body, headers)
+        try:
+            with ExitStack() as exchanges:
+                return self._send_with_failover(request, repeatable, wait, exchanges)
+        except Refusal as refusal:
+            # A token may expire during a long wait, by which time its successor is in place.
+            if refusal.problems[0].code != "unauthenticated":
+                raise
+            if (renewed := self._build_request(method, path, query, body, headers)).headers == request.headers:
+                raise
         with ExitStack() as exchanges:
-            return self._send_with_failover(request, repeatable, wait, exchanges)
+            return self._send_with_failover(renewed._replace(target=request.target), repeatable, wait, exchanges)
 
     def stream(self, path: str, headers: Mapping[str, str]) -> "closing[Stream]":
         """Start a GET whose reply may be of any size. Once it has begun, the timeout limits only each silence."""
@@ -208,6 +217,10 @@ class Connection:
                 refusal = _error_in(reply, replica.url)
                 if refusal is None or refusal.status is not Status.UNREACHABLE:
                     self._replicas = [replica, *(other for other in self._replicas if other != replica)]
+                    if refusal and reply.status in (401, 429):
+                        from configsvc.store.remote.identity import with_claims_named
+
+                        refusal = with_claims_named(refusal, request.headers["Authorization"].removeprefix("Bearer "))
                     if refusal:
                         raise self._with_server_named(replica.url, refusal)
                     return reply
@@ -271,7 +284,7 @@ def refuse_unconfirmed_server(urls: str) -> None:
 
 
 def read_token(environ: Mapping[str, str]) -> str:
-    """Return the token from CTX_TOKEN, or else from the file in CTX_TOKEN_FILE."""
+    """Return the token from CTX_TOKEN, or else from the file in CTX_TOKEN_FILE, or else the workload's JWT."""
     token, source = environ.get("CTX_TOKEN", "").strip(), "CTX_TOKEN"
     if not token and (file := environ.get("CTX_TOKEN_FILE")):
         source = "The file in CTX_TOKEN_FILE"
@@ -282,6 +295,10 @@ def read_token(environ: Mapping[str, str]) -> str:
             raise _no_token(f"{source} cannot be read: {failure.strerror}.") from None
         except BadValue:
             raise _no_token(f"{source} holds something other than one token.") from None
+    elif not token and (environ.get("CTX_IDENTITY_TOKEN_FILE") or environ.get("CTX_IDENTITY_AUDIENCE", "").strip()):
+        from configsvc.store.remote.identity import identity_token
+
+        return identity_token(environ)
     elif not token:
         raise _no_token("The server needs a token.")
     if not re.fullmatch(r"[!-~]+", token) or len(token) >= _MAX_TOKEN_LENGTH:

@@ -36,6 +36,7 @@ from configsvc.store.remote.connection import NO_REPLY, Connection, unreadable
 from configsvc.store.remote.records import read_record
 from configsvc.store.remote.rollouts import RemoteRollouts
 from configsvc.store.remote.runs import RemoteRuns, report_text
+from configsvc.store.remote.trusts import RemoteTrusts
 
 _COMPARING_SECONDS = 120
 """Added to the timeout where the server may validate and compare a whole project."""
@@ -48,6 +49,7 @@ class RemoteStore:
         self._request = connection.request
         self.admin = _RemoteAdmin(connection)
         self.webhooks = _RemoteWebhooks(connection)
+        self.trusts = RemoteTrusts(connection)
         self.runs = RemoteRuns(connection)
         self.rollouts = RemoteRollouts(connection)
         self.changes = _RemoteChanges(connection)

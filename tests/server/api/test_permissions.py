@@ -49,6 +49,7 @@ OWNER = {"environment": "Production", "job": "load", "customer": "acme"}
 SAVE = {"report": OWNER | {"run": "5" * 16, "status": 0}, "changes": [{"name": "mark", "value": 1, "replaces": 0}]}
 P = "/v1/projects/{project}"
 RENAME = {"kind": "job", "old": "first", "new": "second"}
+TRUST = {"issuer": "https://issuer.test", "audience": "ctx", "claims": {"sub": "nightly"}}
 ROWS = {
     f"GET {P}/head": Row(VIEW),
     f"GET {P}/revision": Row(VIEW),
@@ -77,6 +78,9 @@ ROWS = {
     f"DELETE {P}/tokens/{{name}}": Row(ADMIN, allowed=(204, 404)),
     f"POST {P}/rotations": Row(ADMIN, body={"name": "nobody"}, allowed=(201, 404)),
     f"POST {P}/revocations": Row(ADMIN, body={"token": "nobody"}, allowed=(200, 404)),
+    f"GET {P}/trusts": Row(ADMIN),
+    f"POST {P}/trusts": Row(ADMIN, body=TRUST | {"name": "new", "roles": ["viewer"]}, allowed=(201,)),
+    f"DELETE {P}/trusts/{{name}}": Row(ADMIN, allowed=(204, 404)),
     f"GET {P}/allowances": Row(ADMIN),
     f"POST {P}/allowances": Row(ADMIN, body=PATTERN, allowed=(204,)),
     f"DELETE {P}/allowances": Row(ADMIN, query="environment=Production&patterns=env:A", allowed=(204, 404)),

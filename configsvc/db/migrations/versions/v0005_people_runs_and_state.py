@@ -25,6 +25,16 @@ def upgrade() -> None:
         PrimaryKeyConstraint("project", "name"),
     )
     op.create_table(
+        "ctx_trusts",
+        Column("project", Text),
+        Column("name", Text),
+        Column("accepted", Text, nullable=False),
+        Column("rights", Text, nullable=False),
+        Column("created", BigInteger, nullable=False),
+        Column("creator", Text, nullable=False),
+        PrimaryKeyConstraint("project", "name"),
+    )
+    op.create_table(
         "ctx_submissions",
         Column("project", Text),
         Column("id", Text),
