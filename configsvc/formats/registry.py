@@ -70,7 +70,7 @@ _FORMATS = {
     "talend-args": _Format("talend.args", read_as="json", comments=False, takes_allow=True),
     "kettle": _Format("kettle", read_as="properties", substitutes=True),
     "hop": _Format("hop", read_as="json", comments=False, substitutes=True),
-    "spark": _Format("spark", always_commented=True),
+    "spark": _Format("spark", always_commented=True, whole=True),
     "csv": _Format("csv", (".csv", ".tsv"), writable=False, takes_separator=True),
 }
 WRITABLE = tuple(name for name, format in _FORMATS.items() if format.writable)

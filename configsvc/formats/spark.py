@@ -5,55 +5,42 @@ property in its UI and event logs unless `spark.redaction.regex` matches it, so 
 """
 
 import re
+from collections.abc import Mapping
 
 from configsvc.formats import properties
 from configsvc.formats.loading import Findings
-from configsvc.formats.writing import Writer, cannot_carry
+from configsvc.formats.writing import WriteOptions, Writer, cannot_carry, problem_for, rendered_entries
 from configsvc.model.data import Data, as_text
+from configsvc.model.problems import Refusal
 from configsvc.model.values import Value
 
 _NAMESPACE = "spark.ctx."
 _REDACTION = "spark.redaction.regex"
 _DEFAULT_REDACTION = "(?i)secret|password|token|access[.]?key"
 _REDACTION_COMMENT = "# The next line hides the secrets in Spark's UI and logs.\n"
+_JAVA_OPTIONS = (".extraJavaOptions", ".defaultJavaOptions")
 _TRIMMED = "".join(chr(code) for code in range(ord(" ") + 1) if chr(code) not in "\r\n")
 
 
-class _Document:
-    """Collects the secrets' names while the entries are written."""
-
-    def __init__(self) -> None:
-        self._is_secret = False
-        self._secrets: list[str] = []
-        self._redaction = _DEFAULT_REDACTION
-
-    def data(self, value: Value) -> Data:
-        self._is_secret = value.secret
-        return value.reveal()
-
-    def entry(self, name: str, data: Data) -> str:
-        text = as_text(data)
-        if text != text.strip(_TRIMMED):
-            raise cannot_carry("spark", "a space or a control character at either end, which Spark trims")
-        if self._is_secret:
-            if name.endswith((".extraJavaOptions", ".defaultJavaOptions")):
-                what = "a secret in Java options, which become process arguments"
-                raise cannot_carry("spark", what, "a property of its own for the secret")
-            self._secrets.append(name)
-        if name == _REDACTION:
-            self._redaction = text
-        return properties.writer().entry(name, text)
-
-    def document(self, entries: list[str]) -> str:
-        if not self._secrets:
-            return "".join(entries)
-        pattern = f"(?:{self._redaction})|^(?:{'|'.join(map(re.escape, self._secrets))})$"
-        return "".join([*entries, _REDACTION_COMMENT, properties.writer().entry(_REDACTION, pattern)])
+def document(values: Mapping[str, Value], options: WriteOptions) -> str:
+    entries = rendered_entries(Writer(_entry, _name), values, options)
+    secrets = {name: value for name, value, _ in entries if value.secret}
+    if in_arguments := [value for name, value in secrets.items() if name.endswith(_JAVA_OPTIONS)]:
+        what = "a secret in Java options, which become process arguments"
+        problem = cannot_carry("spark", what, "a property of its own for the secret").problem
+        raise Refusal(*(problem_for(value, problem) for value in in_arguments))
+    text = "".join(entry for _, _, entry in entries)
+    if not secrets:
+        return text
+    own = next((as_text(value.reveal()) for name, value, _ in entries if name == _REDACTION), _DEFAULT_REDACTION)
+    return text + _REDACTION_COMMENT + _entry(_REDACTION, f"(?:{own})|^(?:{'|'.join(map(re.escape, secrets))})$")
 
 
-def writer() -> Writer:
-    document = _Document()
-    return Writer(document.entry, _name, document.document, data=document.data)
+def _entry(name: str, data: Data) -> str:
+    text = as_text(data)
+    if text != text.strip(_TRIMMED):
+        raise cannot_carry("spark", "a space or a control character at either end, which Spark trims")
+    return properties.writer().entry(name, text)
 
 
 def _name(name: str) -> str:

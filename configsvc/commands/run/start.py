@@ -145,7 +145,8 @@ class Starter:
         results = {RESULTS_VARIABLE: str(results_file.path_in(folder))}
         job = Job(self._command, resolved.context, self._environ | results, private, context_of, allowed)
         if self._mounts:
-            launch = self._mounts.deliver(self._kind, job, self._options, folder / "mount")
+            options = self._options._replace(context_names=plan.selection.names)
+            launch = self._mounts.deliver(self._kind, job, options, folder / "mount")
         elif self._command:
             launch = deliver(self._kind, job, self._options)
         else:  # The job is a function that is handed its context. It needs only the run's own OS variables.

@@ -60,8 +60,8 @@ class RunDelivery(Input):
     upper: bool = False
     qualify: bool = False
     inherit: Literal[INHERIT] = GIVEN  # type: ignore[valid-type]
-    mounts: list[Name] = Field([], max_length=100, description="Each `--mount`, as NAME=FORMAT.")
-    mount_dir_var: str = Field("", max_length=255)
+    mounts: list[Name] = Field(default=[], max_length=100, description="Each `--mount`, as NAME=FORMAT.")
+    mount_dir_var: str = Field(default="", max_length=255)
 
 
 class RunStages(Input):

@@ -40,6 +40,10 @@ def test_os_variables_can_come_too_and_both_take_the_names_options(estate):
     assert lines(run(estate, script, *flags, "--set=name=n")) == ["db1", "XHOST=>db1"]
 
 
+def test_a_manifest_is_named_as_in_an_export(estate):
+    assert lines(run(estate, "grep -m1 '^  name: ' {mount:a}", "--mount=a=kubernetes")) == ['  name: "parent-dev"']
+
+
 def test_each_row_has_its_own_file(estate):
     estate.write({"rows.csv": "name\nann\nbob\n"})
 

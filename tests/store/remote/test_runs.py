@@ -7,7 +7,7 @@ import pytest
 
 from configsvc.model.access import AuditQuery
 from configsvc.model.problems import Refusal
-from configsvc.model.runs import Input, Result, RunDetails, RunQuery
+from configsvc.model.runs import Delivery, Input, Result, RunDetails, RunQuery
 from tests.store.estate import codes
 from tests.store.remote.test_project import remote
 from tests.support.released import released_ctx
@@ -28,7 +28,8 @@ def test_details_come_back_exactly(hosted):
     inputs += [Input("load", "job.a", "x", file="a.env", line=2), Input("reference", "env:A", unset=True)]
     inputs += [Input("reference", "env:B", "x", read_by=("db:host",))]
     results = (Result({f"v{n}": value for n, value in enumerate(VALUES)}, ("hidden",)),)
-    details = RunDetails(NOON, tuple(inputs), results, 2, "a" * 64, run_id(9), True)
+    delivery = Delivery("mount", mounts=("a.txt=talend:=",), mount_dir_var="DIR")
+    details = RunDetails(NOON, tuple(inputs), results, 2, "a" * 64, run_id(9), delivery, incomplete=True)
     runs = remote(hosted).runs
 
     runs.record([report(1, 0, details=details, host="etl1"), report(2, 1, parent=run_id(1))], "")
