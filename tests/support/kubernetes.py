@@ -170,7 +170,7 @@ def kubernetes(tmp_path_factory):
 
         def is_ready():
             assert process.poll() is None, log.read_text()[-4000:]
-            with suppress(requests.ConnectionError):
+            with suppress(requests.ConnectionError, requests.Timeout):  # It listens long before it answers.
                 return cluster.request("GET", "/readyz").ok
             return False
 
