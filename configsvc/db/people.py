@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import ColumnElement, Connection, delete, select, update
 
-from configsvc.db.access import Access, read_grant
+from configsvc.db.access import Access, read_grant, renew_stamp
 from configsvc.db.tables import people, sign_ins
 from configsvc.db.transactions import Transactions
 from configsvc.model.access import AuditEntry, Grant, Person
@@ -28,6 +28,9 @@ class People:
         """Update the person under every name that they have had. Only someone who enters the project is added."""
         same_subject = self._own & (people.c.subject == person.subject)
         with self._transactions.writing() as connection:
+            groups = connection.scalars(select(people.c.groups).where(same_subject | self._named(person.name))).all()
+            if any(old != json.dumps(person.groups) for old in groups):
+                renew_stamp(connection, self._project)  # Servers cache the rights of `ctx login`.
             earlier = connection.scalars(select(people.c.aliases).where(same_subject | self._named(person.name)))
             # The oldest names are kept, so that nobody can get rid of one by taking many others.
             known = list(dict.fromkeys(alias for aliases in earlier for alias in json.loads(aliases)))[:_MAX_ALIASES]

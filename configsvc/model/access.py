@@ -56,8 +56,8 @@ ACTIONS = (
 
 
 def token_in(text: str) -> str | None:
-    """Find a token in the text, which may be a pasted header or assignment."""
-    found = re.search(r"ctx_[\w-]{43}", text, re.ASCII)
+    """Find a token or a login's credential in the text, which may be a pasted header or assignment."""
+    found = re.search(r"ctx_(login_)?[\w-]{43}", text, re.ASCII)
     return found[0] if found else None
 
 

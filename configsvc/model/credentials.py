@@ -27,7 +27,15 @@ _INHERITED = (
 """The OS variables that a job may need for its own work."""
 _PREFIXES = ("CTX_", "VAULT_", "PG")
 _PATH_ENDINGS = ("FILE", "_PATH", "_CREDENTIALS", "_CLIENT_KEY", "_CACHE")
-_PATHS = (vault_logins.POD_JWT, "~/.vault-token", "~/.aws", "~/.azure", "~/.config/gcloud", "~/.pgpass")
+_PATHS = (
+    vault_logins.POD_JWT,
+    "~/.vault-token",
+    "~/.aws",
+    "~/.azure",
+    "~/.config/gcloud",
+    "~/.pgpass",
+    "~/.config/configsvc",
+)
 
 
 def withheld_variables(environ: Mapping[str, str]) -> set[str]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
+from configsvc.model.browser_login import origin
 from configsvc.model.limits import KIB, MIB, REVISION_BYTES
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.webhooks import is_private_in_transit
@@ -68,9 +69,9 @@ class Settings(BaseSettings):
         """Normalize the URL to the form that a browser sends in its Origin header."""
         if url is None:
             return None
-        if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?/?", url := url.lower(), re.ASCII):
+        if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?/?", url.lower(), re.ASCII):
             raise ValueError("it must be a scheme and a host with no path, such as https://ctx.example.com")
-        return url.removesuffix("/").removesuffix(":443" if url.startswith("https") else ":80")
+        return origin(url)
 
     @field_validator("oidc_issuer")
     @classmethod

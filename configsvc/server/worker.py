@@ -13,10 +13,12 @@ from functools import partial
 from types import FrameType
 
 from configsvc.db.database import Database
+from configsvc.model.browser_login import LOGIN_PREFIX
 from configsvc.model.jwts import JWT_PREFIX
 from configsvc.model.problems import Refusal
 from configsvc.server import run_cleanup
 from configsvc.server.audit import AuditBuffer
+from configsvc.server.auth.logins import Logins
 from configsvc.server.auth.tokens import Authenticator
 from configsvc.server.auth.workloads import Workloads
 from configsvc.server.fetch.evaluation import AnswerBuilder
@@ -51,7 +53,8 @@ class Worker:
         self.database = Database(config.database_url, settings.timeout)
         store_threads = ThreadPool("store", 4)
         self.state_tracker = StateTracker(self.database, store_threads, settings.timeout)
-        resolvers = {JWT_PREFIX: Workloads(settings.timeout).resolve}
+        self.logins = Logins(self.database, settings, store_threads)
+        resolvers = {LOGIN_PREFIX: self.logins.resolve, JWT_PREFIX: Workloads(settings.timeout).resolve}
         self.authenticator = Authenticator(self.state_tracker, settings.failed_logins, resolvers)
         self.audit_buffer = AuditBuffer(self.database)
         self.metrics = Metrics()

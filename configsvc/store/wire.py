@@ -17,6 +17,7 @@ from types import NoneType
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args, get_origin
 
 from configsvc.model.access import Allowance, AuditEntry, Revocation, RotatedToken, Token
+from configsvc.model.browser_login import Identity
 from configsvc.model.change_requests import STATES, ChangeRequest, Protection
 from configsvc.model.data import Data
 from configsvc.model.definitions import Layer, Origin
@@ -274,6 +275,7 @@ _EXCEPTIONS: dict[type, dict[str, Member | None]] = {
     Revision: {"number": Member("revision")},
     LogEntry: {"revision": _INLINE, "versions": Member("groups")},
     Blamed: {"revision": _INLINE, "removed": _OMITTED},
+    Identity: {"grant": _INLINE},
     Token: {"grant": _INLINE},
     Trust: {"accepted": _INLINE, "grant": _INLINE},
     CreatedToken: {"token": _INLINE, "text": Member("token")},

@@ -14,6 +14,7 @@ STATE = "variables:\n  mark: {type: int, state: true, default: 0}\n"
 
 # `serve` never ends, and the others would contact the example's hosts. tests/server and tests/connections run them.
 RUN_ELSEWHERE = [("ctx", *command.split()) for command in ("serve", "check", "sync", "sync table", "import table")]
+RUN_ELSEWHERE += [("ctx", "login"), ("ctx", "logout")]  # tests/commands/login has a server and a provider for them.
 
 
 @pytest.fixture

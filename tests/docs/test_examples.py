@@ -25,6 +25,7 @@ from tests.docs.reader import Reader
 
 # By page, heading and language.
 RUN_ELSEWHERE = {
+    ("access", "Log in from the command line", "sh"): "tests/commands/login/test_flow.py",
     ("fetching", "cron", "sh"): "tests/sdk/test_examples.py",
     ("fetching", "Airflow", "python"): "tests/sdk/test_examples.py",
     ("fetching", "Java", "java"): "tests/sdk/test_examples.py",

@@ -52,6 +52,13 @@ def stores(workspace: folder.Workspace | None = None) -> Stores:
     return remembered
 
 
+def stores_at(url: str | None) -> Stores:
+    """Return `stores()`, with this server in place of the one that the settings name."""
+    if url is None:
+        return stores()
+    return Stores({**own_environ(), "CTX_URL": url}, stores().workspace, click.get_current_context().meta["timeout"])
+
+
 @contextmanager
 def stores_with_progress() -> Iterator[Stores]:
     """Yield `stores()`, and show a progress bar if the work is slow."""

@@ -176,10 +176,10 @@ class Stores:
         """Return the connection to the server, or None if the store is not a server."""
         if not (self.is_remote and self._url):
             return None
-        from configsvc.store.remote.connection import Connection, refuse_unconfirmed_server
+        from configsvc.store.remote.connection import Connection, connect_to_unconfirmed
 
         if not self.environ.get("CTX_URL"):
-            refuse_unconfirmed_server(self._url)
+            return connect_to_unconfirmed(self.environ, self._url, self.project, self._timeout)
         return Connection(self.environ, self._url, self.project, self._timeout)
 
     @property

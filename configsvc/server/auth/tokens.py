@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from cachetools import TTLCache
 
-from configsvc.model.access import EXPIRY_WARNING, WORKLOAD, Caller, Token
+from configsvc.model.access import EXPIRY_WARNING, PERSON, WORKLOAD, Caller, Token
 from configsvc.model.jwts import JWT_PREFIX
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.server.http.replies import unavailable
@@ -35,7 +35,9 @@ def require_active(token: Token) -> None:
     """Refuse a revoked or expired token. That is no guess, so it is not rate limited."""
     if (state := token.state(datetime.now(UTC))) != "active":
         message, hint = f"The token {token.name} is {state}.", "Ask an admin for a new one."
-        if token.name.startswith(WORKLOAD):
+        if token.name.startswith(PERSON):
+            message, hint = "Your login has expired.", "Run `ctx login`."
+        elif token.name.startswith(WORKLOAD):
             hint = "Get a new one from the platform. ctx reads CTX_IDENTITY_TOKEN_FILE for each request."
         raise Refusal(Problem("unauthenticated", message, hint, status=Status.DENIED))
 

@@ -37,6 +37,7 @@ from configsvc.store.local.permissions import EDIT, may
 
 _IN_A_PROJECT = re.compile(r"/v1/projects/([^/]+)/(environments/)?")
 _CONTINUES_RUN = re.compile(r"/v1/projects/[^/]+/(runs|state/save|environments/[^/]+/renewals)")
+_LOGIN = re.compile(r"/v1/projects/[^/]+/login")
 _INTERNAL_ERROR = Problem("server-fault", "The server failed.", "This is a bug in ctx. Please report it, with the log.")
 
 
@@ -127,7 +128,7 @@ class Middleware:
         path = scope["path"]
         if scope["method"] == "GET":
             return None
-        if path == SIGN_IN:
+        if path == SIGN_IN or _LOGIN.fullmatch(path):
             return SIGN_IN_BYTES, BODY_NODES
         if path.startswith("/ui/"):
             is_signed_in = await has_cookie(self._worker, HTTPConnection(scope), path.split("/")[2])

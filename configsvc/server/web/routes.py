@@ -12,6 +12,7 @@ from configsvc.server.web import (
     history,
     home_and_static,
     jobs,
+    login,
     promote,
     rollback,
     search,
@@ -23,6 +24,7 @@ router = APIRouter(include_in_schema=False)
 # `home_and_static` comes last, since its `/ui/{project}` would also match `/ui/sign-in`.
 for module in (
     sign_in,
+    login,
     groups,
     search,
     jobs,

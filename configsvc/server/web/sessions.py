@@ -52,6 +52,8 @@ class Session(NamedTuple):
     database: Database
     csrf: str
     """The value of the hidden field `csrf` in each form. It is different for each page that is sent."""
+    find_sign_in: Callable[[], SignIn | None]
+    """Reads the browser's sign-in again, as it is now."""
     secret: str = ""
     """256 bits that are the same for every submission from one page, and cannot be derived from the store."""
 
@@ -136,7 +138,8 @@ async def _authenticate(
     request_context.project, request_context.actor = project, caller.name
     csrf = _csrf(key, secrets.token_hex(_NONCE_LENGTH // 2))
     store = Project(database, project, caller, group_grant=partial(grant_for, settings.oidc_groups, project))
-    session = request.state.session = Session(project, caller, store, database, csrf, secret)
+    find_sign_in = partial(database.sign_ins(project).find, token_hash(key), datetime.now(UTC))
+    session = request.state.session = Session(project, caller, store, database, csrf, find_sign_in, secret)
     if form is not None:
         require_own_origin(request, settings)
         given = str(form.get("csrf", ""))

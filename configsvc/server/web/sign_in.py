@@ -94,8 +94,8 @@ async def sign_in_callback(
             raise oidc.not_accepted("This sign-in was not started in this browser, or took too long.")
         person = await worker.provider_threads.run(oidc.finish, settings, oidc.Attempt(*attempt), state, code, error)
         request_context.actor = person.name
-        # `/` leads to the server's default project, which may have no groups mapped to it.
-        wanted = [project] if project in mapped else mapped
+        # `/` leads to the server's default project, which may have no groups mapped to it. `ctx login` names its own.
+        wanted = [project] if project in mapped or return_url.startswith(f"/ui/{quote(project)}/login?") else mapped
         project = next((name for name in wanted if grant_for(settings.oidc_groups, name, person.groups)), project)
         await run_in_threadpool(_record, worker, person, project)
         if not grant_for(settings.oidc_groups, project, person.groups):

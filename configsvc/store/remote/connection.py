@@ -13,7 +13,7 @@ import re
 import socket
 import ssl
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from http.client import BadStatusLine, HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection, IncompleteRead
@@ -102,13 +102,14 @@ class _ExchangeFailed(Exception):
 
 
 class Connection:
-    """Sends requests for one project, with the token from the OS variables."""
+    """Sends requests for one project, with the token from the OS variables, or else the saved login."""
 
     def __init__(self, environ: Mapping[str, str], urls: str, project: str, timeout: float) -> None:
         self.project = project
         self.timeout = timeout
         self._warn = warning_reporter.get()
         self._environ = environ
+        self._fixed_token: str | None = None
         self._replicas = _parse_replicas(urls)
         _refuse_plain_http(self._replicas, environ)
         self.urls = tuple(replica.url for replica in self._replicas)
@@ -118,10 +119,24 @@ class Connection:
     @property
     def token(self) -> str:
         """Read the token. It is read each time, so that its file can be rotated during a long watch."""
+        if self._fixed_token is not None:
+            return self._fixed_token
         try:
-            return read_token(self._environ)
+            return read_token(self._environ, self.saved_login)
         except Refusal as refusal:
             raise self._with_server_named(", ".join(self.urls), refusal) from None
+
+    def saved_login(self) -> str | None:
+        """Return the credential that `ctx login` kept for these addresses and this project."""
+        from configsvc.store.remote.saved_logins import SavedLogin
+
+        return SavedLogin(self._environ, self.urls, self.project).read()
+
+    def using(self, token: str, urls: Iterable[str] = ()) -> "Connection":
+        """Return a connection that sends only this token, or none if it is empty. `urls` replaces the addresses."""
+        other = Connection(self._environ, ",".join(urls or self.urls), self.project, self.timeout)
+        other._fixed_token = token
+        return other
 
     def request(
         self,
@@ -173,7 +188,8 @@ class Connection:
         given = urlencode([(name, value) for name, value in query if value is not None], errors="replace")
         target = f"/v1/projects/{segment(self.project)}/{path.lstrip('/')}{given and '?'}{given}"
         content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        sent = {"Authorization": f"Bearer {self.token}", "Connection": "close", **(headers or {})}
+        sent = {"Authorization": f"Bearer {token}"} if (token := self.token) else {}
+        sent |= {"Connection": "close", **(headers or {})}
         if content is not None:
             sent["Content-Type"] = "application/json"
         return _Request(method, target, content, sent)
@@ -217,7 +233,7 @@ class Connection:
                 refusal = _error_in(reply, replica.url)
                 if refusal is None or refusal.status is not Status.UNREACHABLE:
                     self._replicas = [replica, *(other for other in self._replicas if other != replica)]
-                    if refusal and reply.status in (401, 429):
+                    if refusal and reply.status in (401, 429) and "Authorization" in request.headers:
                         from configsvc.store.remote.identity import with_claims_named
 
                         refusal = with_claims_named(refusal, request.headers["Authorization"].removeprefix("Bearer "))
@@ -275,16 +291,27 @@ def with_jitter(seconds: float) -> float:
     return _random_between(seconds / 2, seconds * 3 / 2)
 
 
-def refuse_unconfirmed_server(urls: str) -> None:
-    """Refuse a URL from `ctx.yaml` unless it is loopback, so that a repository cannot choose who gets the token."""
-    if not all(replica.is_loopback for replica in _parse_replicas(urls)):
-        message = f"ctx.yaml names the server {urls}, but a file from a repository cannot decide who gets your token."
-        hint = "If that is your server, set CTX_URL to it. --draft reads the files."
-        raise Refusal(Problem("unconfirmed-server", message, hint, status=Status.USAGE))
+def connect_to_unconfirmed(environ: Mapping[str, str], urls: str, project: str, timeout: float) -> Connection:
+    """Connect to a server that only `ctx.yaml` names. A repository must not choose who gets a token.
+
+    So the server must be on loopback, or else it gets only the login that was made to it.
+    """
+    replicas = _parse_replicas(urls)
+    if all(replica.is_loopback for replica in replicas):
+        return Connection(environ, urls, project, timeout)
+    from configsvc.model.credentials import STORE_LOGIN
+    from configsvc.store.remote.saved_logins import SavedLogin
+
+    login = SavedLogin(environ, [replica.url for replica in replicas], project).read()
+    if login and not any(map(environ.get, STORE_LOGIN)):
+        return Connection(environ, urls, project, timeout).using(login)
+    message = f"ctx.yaml names the server {urls}, but a file from a repository cannot decide who gets your token."
+    hint = "If that is your server, set CTX_URL to it, or run `ctx login` with its address. --draft reads the files."
+    raise Refusal(Problem("unconfirmed-server", message, hint, status=Status.USAGE))
 
 
-def read_token(environ: Mapping[str, str]) -> str:
-    """Return the token from CTX_TOKEN, or else from the file in CTX_TOKEN_FILE, or else the workload's JWT."""
+def read_token(environ: Mapping[str, str], saved_login: Callable[[], str | None] = lambda: None) -> str:
+    """Return the first of CTX_TOKEN, the token in CTX_TOKEN_FILE, the workload's JWT and the saved login."""
     token, source = environ.get("CTX_TOKEN", "").strip(), "CTX_TOKEN"
     if not token and (file := environ.get("CTX_TOKEN_FILE")):
         source = "The file in CTX_TOKEN_FILE"
@@ -300,6 +327,8 @@ def read_token(environ: Mapping[str, str]) -> str:
 
         return identity_token(environ)
     elif not token:
+        if login := saved_login():
+            return login
         raise _no_token("The server needs a token.")
     if not re.fullmatch(r"[!-~]+", token) or len(token) >= _MAX_TOKEN_LENGTH:
         raise _no_token(f"{source} holds something other than one token.")
@@ -313,7 +342,7 @@ def unreadable() -> Refusal:
 
 
 def _no_token(message: str) -> Refusal:
-    hint = "Set CTX_TOKEN, or CTX_TOKEN_FILE to a file that holds it. `ctx token create` makes one."
+    hint = "Set CTX_TOKEN, or CTX_TOKEN_FILE to a file that holds it. `ctx token create` makes one. Or run `ctx login`."
     return Refusal(Problem("no-token", message, hint, status=Status.DENIED))
 
 

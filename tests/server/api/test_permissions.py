@@ -112,12 +112,14 @@ ROWS = {
     f"POST {P}/renames": Row(EDIT, {"none"}, body={"renames": [RENAME]}, allowed=(204,)),
     f"POST {P}/renames/cancel": Row(EDIT, body=RENAME | {"old": "never"}, allowed=(422,)),
     f"POST {P}/state/move": Row(EDIT, {"none"}, body=RENAME, allowed=(422,)),
+    f"GET {P}/whoami": Row(set(ROLES)),
+    f"POST {P}/logout": Row(set(ROLES), allowed=(400,)),
     "GET /spring/{project}/{job}/{env}": Row(FETCH, SPRING),
     "GET /spring/{project}/{job}/{env}/{label}": Row(FETCH, SPRING),
     "GET /spring/{project}/{file}": Row(FETCH, SPRING),
     "GET /metrics": Row(set(ROLES), query="project={project}"),
 }
-OPEN = {"GET /healthz", "GET /readyz"}
+OPEN = {"GET /healthz", "GET /readyz", f"GET {P}/login", f"POST {P}/login"}
 NAMES = {"revision": "1", "name": "nobody", "env": "Production", "job": "load", "label": "1"}
 NAMES["id"] = "1"
 NAMES["run"] = "0123456789abcdef"

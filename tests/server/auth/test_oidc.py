@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+from contextlib import contextmanager
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -41,12 +42,19 @@ PEOPLE = {
 
 @pytest.fixture(scope="module", params=[False, True], ids=["claims-in-the-id-token", "claims-only-as-user-info"])
 def settings(request):
+    with real_provider(request.param) as found:
+        yield found
+
+
+@contextmanager
+def real_provider(thin_tokens):
+    """Yields the settings of a server that uses it."""
     if not (ROOT / ".tools/oidc/node_modules/oidc-provider").exists() or not shutil.which("node"):
         pytest.skip("oidc-provider is not installed: run .ci/install")
     with socket.create_server(("127.0.0.1", 0)) as free:
         public = f"http://127.0.0.1:{free.getsockname()[1]}"
     client = {"client_id": "configsvc", "client_secret": CANARY, "redirect_uris": [public + oidc.CALLBACK]}
-    environ = clean_environ({"PROVIDER": json.dumps({"client": client, "people": PEOPLE, "thinTokens": request.param})})
+    environ = clean_environ({"PROVIDER": json.dumps({"client": client, "people": PEOPLE, "thinTokens": thin_tokens})})
     command = ["node", ROOT / "tests/server/auth/provider.mjs"]
     with tethered(command, signal.SIGTERM, env=environ, stdout=subprocess.PIPE, text=True) as provider, provider:
         try:

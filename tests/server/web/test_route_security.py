@@ -93,7 +93,7 @@ def test_a_form_without_its_csrf_field_is_refused(project, path):
     assert "not from your current sign-in" in reply.text
 
 
-@pytest.mark.parametrize("path", [path for path in POSTS if not path.endswith("/sign-out")])
+@pytest.mark.parametrize("path", [path for path in POSTS if not path.endswith(("/sign-out", "/login"))])
 def test_a_viewer_changes_nothing(project, path):
     reply = send(project, "POST", path, project.new_token("viewer"), with_csrf=True)
     assert reply.status_code == 403

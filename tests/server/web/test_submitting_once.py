@@ -164,8 +164,9 @@ def wait_for_writers(project, count):
 
 
 def test_every_route_that_takes_a_form_has_a_case():
-    changes_nothing = {"promote/preview"}
-    assert {path.removeprefix(PROJECT) for path in POSTS} == {case.route for case in CASES.values()} | changes_nothing
+    # The preview changes nothing. A login needs a provider, so tests/server/auth/test_logins.py repeats that form.
+    left_out = {"promote/preview", "login"}
+    assert {path.removeprefix(PROJECT) for path in POSTS} == {case.route for case in CASES.values()} | left_out
 
 
 def test_a_route_that_does_not_state_what_its_page_showed_cannot_write(project):
