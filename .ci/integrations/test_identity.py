@@ -1,9 +1,8 @@
 """Log in with the service account tokens of a real Kubernetes API server."""
 
 import json
-import os
+import shlex
 import subprocess
-from pathlib import Path
 
 import pytest
 from joserfc.jwk import RSAKey
@@ -14,7 +13,7 @@ from tests.docs.pages import blocks
 from tests.support.issuers import workload_environ
 from tests.support.processes import program
 from tests.support.state import FILES
-from tests.support.workspaces import CTX, clean_environ
+from tests.support.workspaces import clean_environ
 
 AUDIENCE = "ctx.example.com"
 GET = "get", "size", "--env=Production", "--job=plain"
@@ -33,11 +32,9 @@ def get(hosted, folder, tmp_path):
 def test_the_guides_trust_accepts_only_its_service_account(kubernetes, hosted, folder, get, issuer, tmp_path):
     namespace, other = kubernetes.namespace(), kubernetes.namespace()
     [script] = [block.text for block in blocks("identity") if block.heading == "Kubernetes"]
-    for path in "/.well-known/openid-configuration", "/openid/v1/jwks":
-        folder.write({f"cluster{path}": json.dumps(kubernetes.call("GET", path))})
-    program("jq")
-    script = 'kubectl() { cat "cluster$3"; }\n' + script.replace(":etl:", f":{namespace}:")
-    environ = clean_environ(hosted.environ | {"PATH": f"{Path(CTX).parent}{os.pathsep}{os.environ['PATH']}"})
+    script = f'kubectl() {{ {shlex.quote(program("kubectl"))} "$@"; }}\n' + script.replace(":etl:", f":{namespace}:")
+    login = {"KUBECONFIG": kubernetes.write_kubeconfig(tmp_path / "kubeconfig"), "HOME": str(tmp_path)}
+    environ = clean_environ(hosted.environ | login)
     subprocess.run([program("bash"), "-ec", script], cwd=folder.root, env=environ, check=True)
 
     jwt = kubernetes.token(namespace, "nightly", AUDIENCE)
@@ -74,5 +71,6 @@ def test_keys_are_discovered_once_the_cluster_shows_them(kubernetes, hosted, fol
     closed = hosted.request("GET", "environments/Production/context?job=plain", jwt)
     assert (closed.status_code, "--keys-file" in closed.text) == (503, True)
     with kubernetes.public_discovery():
-        assert get(jwt, "--timeout=60").out == "5\n"
+        result = get(jwt, "--timeout=30")
+    assert result.out == "5\n", result.err
     assert get(kubernetes.token(kubernetes.namespace(), "any", AUDIENCE)).status == 4

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeGuard
 import requests
 
 from configsvc.model.access import PERSON, Person
+from configsvc.model.jwts import find_claim
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.webhooks import is_private_in_transit
 from configsvc.server.http.browser_security import SIGN_IN
@@ -24,11 +25,8 @@ _Claims: TypeAlias = Mapping[str, Any]
 _ALIASES = ("sub", "email", "preferred_username", "upn", "unique_name", "username", "nickname", "name")
 _MAX_NAME_LENGTH = 200
 CALLBACK = f"{SIGN_IN}/callback"
-_ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"]
 _ENDPOINTS = ("authorization_endpoint", "token_endpoint", "jwks_uri")
 _LEEWAY_SECONDS = 60
-_MAX_HEADER_LENGTH = 16_384
-"""A header may hold a certificate chain."""
 _ISSUER_ALIASES = {"https://accounts.google.com": ["accounts.google.com"]}
 
 
@@ -44,7 +42,7 @@ def _person_from_claims(settings: Settings, claims: _Claims) -> Person:
     # Google and Cognito may write the Boolean as text.
     is_verified = "email" in claims and (claims.get("email_verified") is True or claims.get("email_verified") == "true")
     claim = settings.oidc_name_claim or ("email" if is_verified else "sub")
-    name, groups = _find_claim(claims, claim), _find_claim(claims, settings.oidc_groups_claim)
+    name, groups = find_claim(claims, claim), find_claim(claims, settings.oidc_groups_claim)
     if not _is_name(name):
         message = f"The provider gave no usable `{claim}`."
         raise Refusal(Problem("unauthenticated", message, "Check CTX_SERVER_OIDC_NAME_CLAIM.", status=Status.DENIED))
@@ -63,7 +61,7 @@ def _person_from_claims(settings: Settings, claims: _Claims) -> Person:
 
 def _lacks_required_claims(settings: Settings, claims: _Claims) -> bool:
     return any(
-        _find_claim(claims, name) is None for name in (settings.oidc_groups_claim, settings.oidc_name_claim or "sub")
+        find_claim(claims, name) is None for name in (settings.oidc_groups_claim, settings.oidc_name_claim or "sub")
     )
 
 
@@ -78,7 +76,7 @@ def _refuse_group_overage(settings: Settings, claims: _Claims) -> None:
     """Refuse a sign-in whose groups Entra ID left out. Above 200 groups, it sends a link to Microsoft Graph instead."""
     name, elsewhere = settings.oidc_groups_claim, claims.get("_claim_names")
     is_left_out = (isinstance(elsewhere, dict) and name in elsewhere) or (name == "groups" and claims.get("hasgroups"))
-    if is_left_out and _find_claim(claims, name) is None:
+    if is_left_out and find_claim(claims, name) is None:
         message = "You are in too many groups, so the provider left them out of the token (a group overage)."
         hint = (
             "In Entra ID, an admin limits the claim to the groups assigned to the application, "
@@ -98,14 +96,6 @@ def no_group(settings: Settings, who: Person) -> Refusal:
     elif any(f"/{entry.group}" in who.groups for entry in settings.oidc_groups):
         hint = "The provider sends groups as paths. Ask an admin to write them as /NAME in CTX_SERVER_OIDC_GROUPS."
     return Refusal(Problem("forbidden", message, hint, status=Status.DENIED))
-
-
-def _find_claim(claims: Any, name: str) -> Any:
-    """Look up a claim by its exact name, or else as a dotted path, such as Keycloak's `realm_access.roles`."""
-    if not isinstance(claims, Mapping):
-        return None
-    first, dot, rest = name.partition(".")
-    return _find_claim(claims.get(first), rest) if dot and name not in claims else claims.get(name)
 
 
 def _is_name(name: object) -> TypeGuard[str]:
@@ -199,14 +189,13 @@ def _user_info(settings: Settings, provider: Any, subject: str, access_token: st
 
 
 def _verify_jwt(settings: Settings, provider: Any, text: str) -> Any:
-    """Check a JWT's signature. As RFC 7515 requires, an unknown header is ignored unless `crit` names it."""
+    """Check a JWT's signature with the provider's keys."""
     from joserfc import jwt
     from joserfc.jwk import KeySet
-    from joserfc.jws import JWSRegistry
 
-    registry = JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
-    registry.max_header_length = _MAX_HEADER_LENGTH
-    return jwt.decode(text, KeySet.import_key_set(_get(settings, provider["jwks_uri"])), registry=registry)
+    from configsvc.model.signing_keys import jws_registry
+
+    return jwt.decode(text, KeySet.import_key_set(_get(settings, provider["jwks_uri"])), registry=jws_registry())
 
 
 def _error_code(error: object) -> str:

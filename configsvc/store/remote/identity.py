@@ -52,7 +52,13 @@ def _github_token(environ: Mapping[str, str]) -> str:
     with _github_lock:
         until, text = _from_github.get(request, (0, ""))
         if not until - _GITHUB_REUSE_SECONDS <= time.time() < until:
-            text = _ask_github(url, bearer, audience, environ)
+            try:
+                text = _ask_github(url, bearer, audience, environ)
+            except Refusal as refusal:
+                expires = (unverified_claims(text) or {}).get("exp")
+                is_still_valid = isinstance(expires, int | float) and time.time() + _GITHUB_REUSE_SECONDS < expires
+                if not (is_still_valid and refusal.status is Status.UNREACHABLE):
+                    raise
             _from_github[request] = time.time() + _GITHUB_REUSE_SECONDS, text
         return text
 

@@ -24,7 +24,8 @@ def download_json(
     url: str, environ: Mapping[str, str], timeout: float, ca: str | None = None, bearer: str | None = None
 ) -> dict[str, Any]:
     """Return the JSON object at a URL. HTTPS_PROXY applies, and so does REQUESTS_CA_BUNDLE unless `ca` is given."""
-    headers = {"Accept": "application/json", "User-Agent": "configsvc"}
+    # Kubernetes refuses to send its keys as application/json.
+    headers = {"Accept": "application/json, application/jwk-set+json", "User-Agent": "configsvc"}
     headers |= {"Authorization": f"Bearer {bearer}"} if bearer else {}
     deadline, content = time.monotonic() + timeout, b""
     try:

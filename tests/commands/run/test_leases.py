@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from configsvc.commands.shared.fill import Run
+from configsvc.model.access import Grant
 from configsvc.model.definitions import Reference
 from configsvc.model.problems import Problem
 from configsvc.providers.leases import LeaseRenewer, Renewal
@@ -157,6 +158,17 @@ def test_another_replica_renews_what_a_lost_one_read(project, server, replica, p
 
         assert postgres.accepts(found["username"], found["password"])
     assert warnings == []
+
+
+def test_a_workloads_ticket_outlasts_its_jwt(project, mount, issuer):
+    issuer.trust(project, grant=Grant(("runner",), ("Prod",)), claims={"sub": "job*"})
+    references = [{"kind": "vault", "target": f"{mount}/creds/etl#password"}]
+    body = {"job": "load", "revision": 1, "references": references, "leases": True}
+    read = project.request("POST", "environments/Prod/references", issuer.jwt(sub="job"), json=body)
+    [ticket] = read.json()["tickets"].values()
+    jwts = issuer.jwt(sub="job"), issuer.jwt(sub="job", seconds=-3600), issuer.jwt(sub="job2")
+    replies = [project.request("POST", "environments/Prod/renewals", jwt, json={"ticket": ticket}) for jwt in jwts]
+    assert ["seconds" in reply.json() for reply in replies] == [True, True, False]
 
 
 def test_a_ticket_serves_only_its_token_and_environment_while_both_are_allowed(project, mount):

@@ -91,12 +91,15 @@ def test_a_run_outlives_its_jwt(folder, hosted, environ, issuer, file):
     assert (run.actor, run.outcome) == (f"trust:jobs:{SUBJECT}", "succeeded")
 
 
-def test_github_is_asked_again_after_a_minute(folder, issuer, on_github, monkeypatch):
+def test_github_is_asked_again_after_a_minute_and_may_be_down_for_a_moment(folder, issuer, on_github, monkeypatch):
     assert [folder.ok(*GET, env=on_github).out for _ in range(2)] == ["5\n"] * 2
     assert issuer.count("id-token?api-version=2.0&audience=configsvc") == 1
     monkeypatch.setattr(identity, "_GITHUB_REUSE_SECONDS", 0)
     folder.ok(*GET, env=on_github)
     assert issuer.count("id-token") > 1
+    issuer.answer = lambda request: Answer(503)
+    assert folder.ok(*GET, env=on_github).out == "5\n"
+    assert folder.run(*GET, env=on_github | {"CTX_IDENTITY_AUDIENCE": "other"}).status == 3
 
 
 def test_a_job_does_not_inherit_githubs_credential_but_its_ctx_logs_in(folder, on_github):
