@@ -45,6 +45,7 @@ nav:
       - guides/browser.md
       - guides/deploying.md
       - guides/access.md
+      - guides/identity.md
       - guides/webhooks.md
   - Reference:
       - commands.md

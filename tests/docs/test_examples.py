@@ -25,6 +25,7 @@ from tests.docs.reader import Reader
 
 # By page, heading and language.
 RUN_ELSEWHERE = {
+    ("identity", "Kubernetes", "sh"): ".ci/integrations/test_identity.py",
     ("access", "Log in from the command line", "sh"): "tests/commands/login/test_flow.py",
     ("fetching", "cron", "sh"): "tests/sdk/test_examples.py",
     ("fetching", "Airflow", "python"): "tests/sdk/test_examples.py",
@@ -47,6 +48,8 @@ CANNOT_RUN = {
     ("engines", "Kettle", "sh"): "It needs Kettle. tests/runner has a stand-in.",
     ("engines", "Hop", "sh"): "It needs Hop. tests/runner has a stand-in.",
     ("fetching", "cron", "text"): "It needs a cron daemon.",
+    ("identity", "GitHub Actions", "yaml"): "It needs GitHub. tests/store/remote/test_identity.py has a stand-in.",
+    ("identity", "GitLab CI", "yaml"): "It needs GitLab. tests/store/remote/test_identity.py has a stand-in.",
     ("http", "Spring Cloud Config", "properties"): "It needs a Spring application.",
     ("vault", "GitHub Actions and GitLab", "yaml"): "It needs GitHub or GitLab. tests/providers/vault has a stand-in.",
     ("deploying", "systemd", "ini"): "It needs systemd.",
