@@ -36,6 +36,7 @@ nav:
       - guides/fetching.md
       - guides/client.md
       - guides/python.md
+      - guides/airflow.md
       - guides/databases.md
       - guides/publishing.md
       - guides/history.md

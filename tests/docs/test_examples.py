@@ -25,10 +25,12 @@ from tests.docs.reader import Reader
 
 # By page, heading and language.
 RUN_ELSEWHERE = {
+    ("airflow", "Use it in Airflow", "ini"): ".ci/integrations/test_airflow.py",
+    ("airflow", "Use it in Airflow", "python"): ".ci/integrations/test_airflow.py",
+    ("airflow", "One revision for a DAG run", "jinja"): ".ci/integrations/test_airflow.py",
     ("identity", "Kubernetes", "sh"): ".ci/integrations/test_identity.py",
     ("access", "Log in from the command line", "sh"): "tests/commands/login/test_flow.py",
     ("fetching", "cron", "sh"): "tests/sdk/test_examples.py",
-    ("fetching", "Airflow", "python"): "tests/sdk/test_examples.py",
     ("fetching", "Java", "java"): "tests/sdk/test_examples.py",
     ("plugins", "Install", "sh"): "tests/examples/test_sops.py",
     ("plugins", "Write a plug-in", "toml"): "tests/examples/test_sops.py",

@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -45,12 +44,6 @@ def test_cron(run):
     assert (refused.returncode, refused.stdout) == (4, "")
 
 
-def test_airflow_tasks(run):
-    done = run(sys.executable, EXAMPLES / "airflow_tasks.py")
-
-    assert done.stdout.startswith(f"Loading from {URL} in batches of "), done.stderr
-
-
 def test_java(run):
     java = [program("java"), "-XX:TieredStopAtLevel=1", "-cp", ".", "FetchContext", "Production"]
     assert run(program("javac"), "-J-XX:TieredStopAtLevel=1", "-d", ".", EXAMPLES / "FetchContext.java").returncode == 0
@@ -61,7 +54,7 @@ def test_java(run):
     assert (refused.returncode, refused.stdout, "HTTP 403" in refused.stderr) == (1, "", True)
 
 
-@pytest.mark.parametrize("name", ["cron.sh", "airflow_tasks.py", "FetchContext.java"])
+@pytest.mark.parametrize("name", ["cron.sh", "FetchContext.java"])
 def test_the_manual_shows_the_recipe(name):
     page = (ROOT / "docs/guides/fetching.md").read_text()
 
