@@ -37,6 +37,8 @@ nav:
       - guides/client.md
       - guides/python.md
       - guides/airflow.md
+      - guides/github-actions.md
+      - guides/dbt.md
       - guides/databases.md
       - guides/publishing.md
       - guides/history.md

@@ -24,8 +24,8 @@ def _data(value: Value) -> Data:
     if re.search(r"\{[{%#]", data):
         hint = "If it is meant as one, declare it `raw: true`. Otherwise put it in a list, whose items dbt keeps."
         raise BadValue("unwritable-value", "dbt would run this value as a Jinja template.", hint)
-    # Any of these characters sends the text through Jinja, which normalises its line breaks.
-    if re.search(r"[#%}]", data) and ("\r" in data or data.endswith("\n")):
+    # A closing delimiter alone also sends the text through Jinja, which normalises its line breaks.
+    if re.search(r"[#%}]\}", data) and ("\r" in data or data.endswith("\n")):
         hint = "Use LF alone and none at the end, or declare it `raw: true` to accept that."
         raise BadValue("unwritable-value", "dbt would change the line breaks of this value.", hint)
     return data

@@ -25,6 +25,8 @@ from tests.docs.reader import Reader
 
 # By page, heading and language.
 RUN_ELSEWHERE = {
+    **{("dbt", block.heading, block.language): ".ci/integrations/test_dbt.py" for block in blocks("dbt")},
+    ("github-actions", "Use GitHub Actions", "yaml"): "tests/docs/test_github_actions.py",
     ("airflow", "Use it in Airflow", "ini"): ".ci/integrations/test_airflow.py",
     ("airflow", "Use it in Airflow", "python"): ".ci/integrations/test_airflow.py",
     ("airflow", "One revision for a DAG run", "jinja"): ".ci/integrations/test_airflow.py",

@@ -150,4 +150,4 @@ def test_a_secret_is_masked_in_what_a_models_validator_says(base):
 def test_each_option_of_fetch_has_its_key():
     keys = {key.removeprefix("ctx_") for key in ContextConfigDict.__optional_keys__ if key.startswith("ctx_")}
 
-    assert keys == {"environment", "max_stale", *Options.__optional_keys__}
+    assert keys == {"environment", "max_stale", "skip_secrets", *Options.__optional_keys__}
