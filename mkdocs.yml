@@ -32,6 +32,7 @@ nav:
       - guides/state.md
       - guides/engines.md
       - guides/spark.md
+      - guides/kubernetes.md
       - guides/exporting.md
       - guides/fetching.md
       - guides/client.md

@@ -34,6 +34,11 @@ RUN_ELSEWHERE = {
     ("access", "Log in from the command line", "sh"): "tests/commands/login/test_flow.py",
     ("fetching", "cron", "sh"): "tests/sdk/test_examples.py",
     ("fetching", "Java", "java"): "tests/sdk/test_examples.py",
+    ("kubernetes", "Run on Kubernetes", "yaml"): ".ci/integrations/test_kubernetes_guide.py",
+    ("kubernetes", "Run on Kubernetes", "sh"): ".ci/integrations/test_kubernetes_guide.py",
+    ("kubernetes", "Pods without ctx", "yaml"): ".ci/integrations/test_kubernetes_guide.py",
+    ("kubernetes", "Pods without ctx", "sh"): ".ci/integrations/test_kubernetes_guide.py",
+    ("kubernetes", "Install the server", "sh"): ".ci/integrations/test_deploy_helm.py",
     ("plugins", "Install", "sh"): "tests/examples/test_sops.py",
     ("plugins", "Write a plug-in", "toml"): "tests/examples/test_sops.py",
     ("reviewing", "Pull requests", "yaml"): "tests/docs/test_ci_recipes.py",
@@ -56,8 +61,9 @@ CANNOT_RUN = {
     ("identity", "GitLab CI", "yaml"): "It needs GitLab. tests/store/remote/test_identity.py has a stand-in.",
     ("http", "Spring Cloud Config", "properties"): "It needs a Spring application.",
     ("vault", "GitHub Actions and GitLab", "yaml"): "It needs GitHub or GitLab. tests/providers/vault has a stand-in.",
-    ("deploying", "systemd", "ini"): "It needs systemd.",
-    ("deploying", "Docker", "dockerfile"): "It needs Docker.",
+    ("deploying", "systemd", "sh"): "It needs systemd. .ci/integrations/test_deploy_systemd.py checks the unit.",
+    ("deploying", "Docker", "sh"): "It needs Docker. .ci/test_dockerfile.py follows the Dockerfile's steps.",
+    ("deploying", "Docker Compose", "sh"): "It needs Docker. .ci/integrations/test_deploy_compose.py runs the rest.",
 }
 LEFT_OUT = RUN_ELSEWHERE | CANNOT_RUN
 # These pages are for contributors, except the command reference, whose examples test_commands.py runs.
