@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from contextvars import copy_context
 from threading import Thread
 
 from configsvc.commands.runs.diff import RunDiff, compare_runs
@@ -33,7 +34,7 @@ def failure_notes(arguments: Arguments, failed: Sequence[str]) -> list[str]:
                 if summary := _summary(compare_runs(stores, plans, run, other, in_full=False)):
                     notes.setdefault(summary, f"ctx: {summary}. To see why: ctx runs diff {id}")
 
-    thread = Thread(target=look, daemon=True)
+    thread = Thread(target=copy_context().run, args=(look,), daemon=True)
     thread.start()
     thread.join(arguments.timeout)
     return list(notes.copy().values())
