@@ -39,6 +39,7 @@ def test_a_workload_gets_its_trusts_grant_under_its_own_name(hosted, issuer):
     assert hosted.request("GET", CONTEXT, jwt).json() == hosted.request("GET", CONTEXT).json()
     assert hosted.request("GET", CONTEXT.replace("Production", "Test"), jwt).status_code == 403
     assert hosted.request("GET", "trusts", jwt).status_code == 403
+    assert hosted.request("GET", "whoami", jwt).json().items() >= {"name": NAME, "kind": "workload"}.items()
     wait_until(lambda: hosted.direct.admin.audit(AuditQuery(action="denied")), "the audit is written")
     assert {entry.action for entry in hosted.direct.admin.audit(AuditQuery(actor=NAME))} == {"fetch", "denied"}
     assert jwt not in hosted.server.log.read_text()
