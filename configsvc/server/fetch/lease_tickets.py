@@ -35,6 +35,8 @@ class Tickets:
         token, holder = request_context.credential, request_context.token_hash
         if token and token.name.startswith(WORKLOAD):  # Its JWT is replaced while it runs.
             holder = f"{token.name} {token.created.isoformat()}"
+        elif token and holder in state.access.tokens:  # It may be rotated while it runs.
+            holder = json.dumps([token.name, token.grant])
         self._holder = json.dumps([holder, environment.casefold()]).encode()
 
     def seal(self, ticket: Ticket) -> str:

@@ -2,7 +2,7 @@
 
 import threading
 from contextlib import ExitStack
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -181,6 +181,7 @@ def test_a_ticket_serves_only_its_token_and_environment_while_both_are_allowed(p
         return project.request("POST", f"environments/{environment}/renewals", token, json={"ticket": ticket})
 
     assert renew().json() == {"seconds": 3, "limit": ""}
+    assert renew(project.direct.admin.rotate_token("own", timedelta(1), "etl").text).ok
     wrong = [renew(token=other), renew(environment="Dev"), *(renew(ticket=t) for t in (ticket[4:], "", "é"))]
     assert [reply.status_code for reply in wrong] == [400] * 5
     project.direct.admin.disallow("Prod", ["vault:*"], "etl")
