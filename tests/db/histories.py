@@ -14,7 +14,7 @@ from configsvc.model.access import OWNER, AuditEntry, AuditQuery, Grant, Person,
 from configsvc.model.change_requests import ChangeRequest
 from configsvc.model.revisions import Authorship, Touched
 from configsvc.model.rollout_progress import RolloutVersion
-from configsvc.model.rollouts import RolloutStage, Schedule
+from configsvc.model.rollouts import Pause, RolloutStage, Schedule
 from configsvc.model.runs import RunQuery, RunReport
 from configsvc.model.webhooks import Webhook
 
@@ -70,7 +70,7 @@ def fill(database):
         )
         stored = StoredVersion("Prod", version, Schedule((RolloutStage(NOON),)))
         RolloutRuns(log, lambda: NOON).link({"run": [Received(stored, 1)]})
-        log.pause(log.find(stored), "run", entry)
+        log.pause(log.find(stored), Pause(NOON, run="run", stages=1), entry)
         log.add_successes(log.id_of(stored), "v", 1, ["run"], NOON)
     push(second, {"a": b"1"}, [Touched("Test", "")])
 
