@@ -162,7 +162,7 @@ def test_another_replica_renews_what_a_lost_one_read(project, server, replica, p
 
 def test_a_workloads_ticket_outlasts_its_jwt(project, mount, issuer):
     issuer.trust(project, grant=Grant(("runner",), ("Prod",)), claims={"sub": "job*"})
-    references = [{"kind": "vault", "target": f"{mount}/creds/etl#password"}]
+    references = [{"kind": "vault", "target": f"{mount}/creds/short#password"}]
     body = {"job": "load", "revision": 1, "references": references, "leases": True}
     read = project.request("POST", "environments/Prod/references", issuer.jwt(sub="job"), json=body)
     [ticket] = read.json()["tickets"].values()
