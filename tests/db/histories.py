@@ -10,12 +10,14 @@ from configsvc.db.rollout_runs import Received, RolloutRuns
 from configsvc.db.rollouts import RolloutLog, StoredVersion
 from configsvc.db.sign_ins import SignIn
 from configsvc.db.tables import renames, secrets, state, state_renames
+from configsvc.db.trusts import insert_trust
 from configsvc.model.access import OWNER, AuditEntry, AuditQuery, Grant, Person, Token
 from configsvc.model.change_requests import ChangeRequest
 from configsvc.model.revisions import Authorship, Touched
 from configsvc.model.rollout_progress import RolloutVersion
 from configsvc.model.rollouts import Pause, RolloutStage, Schedule
 from configsvc.model.runs import RunQuery, RunReport
+from configsvc.model.trusts import Accepted, Trust
 from configsvc.model.webhooks import Webhook
 
 NOON = datetime(2026, 3, 1, 12, 0, 0, 123456, tzinfo=UTC)
@@ -72,6 +74,8 @@ def fill(database):
         RolloutRuns(log, lambda: NOON).link({"run": [Received(stored, 1)]})
         log.pause(log.find(stored), Pause(NOON, run="run", stages=1), entry)
         log.add_successes(log.id_of(stored), "v", 1, ["run"], NOON)
+        accepted = Accepted("https://issuer.test", "ctx", {"sub": "etl"})
+        insert_trust(connection, "default", Trust("ci", accepted, Grant(("viewer",)), NOON, "ann"))
     push(second, {"a": b"1"}, [Touched("Test", "")])
 
 
