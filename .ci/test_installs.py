@@ -20,10 +20,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from configsvc.model.problems import Status
+from tests.support import client_package
 from tests.support.loopback import staying_on_loopback
 from tests.support.processes import TOOLS, serving
+from tests.support.servers import SERVER_ENVIRON, running_server
 from tests.support.shared import ROOT
-from tests.support.workspaces import clean_environ
+from tests.support.workspaces import Result, clean_environ
 
 PYTHONS = ["3.11", "3.12", "3.13"]
 DRIVERS = ["mssql", "mysql", "oracle", "postgres"]
@@ -37,6 +39,7 @@ ON_THE_LOWEST = [
     "tests/providers/test_azure.py",
     "tests/providers/test_gcp.py",
     "tests/providers/vault/test_auth.py",
+    "tests/providers/vault/test_tls_and_outages.py::test_trusted_server",
     "tests/sdk/test_context_settings.py",
     "tests/server/fetch/test_spring.py",
     "tests/server/auth/test_oidc.py",
@@ -44,6 +47,22 @@ ON_THE_LOWEST = [
     "tests/server/web/test_bad_input.py",
 ]
 """Quick, and between them they use most of the libraries."""
+ON_THE_CLIENTS_LOWEST = [
+    "tests/cli/test_get.py",
+    "tests/commands/run/test_each.py::test_a_sheet_of_notes_is_passed_over",
+    "tests/commands/run/test_like.py::test_a_repeat_names_and_passes_its_values_as_the_run_did",
+    "tests/commands/shared/test_offline_cache.py::test_old_values_never_pass_for_current",
+    "tests/formats/test_loading.py",
+    "tests/formats/test_loading_encodings.py",
+    "tests/providers/test_aws.py::test_all_keys_and_the_whole_text_come_from_one_read",
+    "tests/providers/test_sealed.py",
+    "tests/providers/vault/test_tls_and_outages.py::test_trusted_server",
+    "tests/providers/vault/test_adapter.py::test_persistent_error_is_named",
+    "tests/runner/talend/test_deliver.py::test_hexadecimal_password_that_an_old_job_would_decrypt_is_refused",
+    "tests/runner/test_masking.py",
+    "tests/sdk/test_context_settings.py",
+]
+"""Between them they use the client's libraries, where old versions differ."""
 
 
 def run(*command, status=0, cwd=None, env=None):
@@ -79,6 +98,10 @@ def requirements(root):
     return [*map(Requirement, project(root)["dependencies"]), *requirements_of(root, *DRIVERS, *CLOUDS)]
 
 
+def write_lower_bounds(file, found):
+    file.write_text("".join(f"{each.name}=={Version(str(each.specifier).removeprefix('>='))}\n" for each in found))
+
+
 def names(found):
     return {canonicalize_name(each.name) for each in found}
 
@@ -108,8 +131,7 @@ def test_the_lower_bounds_install_and_work(tmp_path):
     run("git", "clone", "--quiet", ROOT, clone)
     (clone / ".tools").symlink_to(TOOLS.parent)
     (tmp_path / "shared").symlink_to(ROOT.parent / "shared")
-    bounds = {found.name: Version(str(found.specifier).removeprefix(">=")) for found in requirements(clone)}
-    (tmp_path / "lowest.txt").write_text("".join(f"{name}=={version}\n" for name, version in bounds.items()))
+    write_lower_bounds(tmp_path / "lowest.txt", requirements(clone))
     lowest, extras = tmp_path / "venv/bin/python", ",".join(["test", *DRIVERS])
 
     run(tool("uv"), "venv", "--python", python(PYTHONS[0]), tmp_path / "venv")
@@ -186,6 +208,63 @@ def test_an_installation_works(version, source, installer, clone, wheel, tmp_pat
         check_sealing(ctx, work, env)
         check_missing_clouds(ctx, work, env)
     shutil.rmtree(tmp_path)  # Each takes hundreds of megabytes.
+
+
+@pytest.fixture(scope="session")
+def client_wheel(clone, tmp_path_factory):
+    """Built from the sdist, which lies beside it."""
+    folder = tmp_path_factory.mktemp("client-dist")
+    run(tool("uv"), "build", "--python", sys.executable, "--out-dir", folder, clone / client_package.FOLDER)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_clients_wheel_holds_its_part_of_the_source_whether_from_the_sdist_or_not(clone, client_wheel, tmp_path):
+    source = clone / client_package.FOLDER
+    run(tool("uv"), "build", "--python", sys.executable, "--wheel", "--out-dir", tmp_path, source)
+    tracked = run("git", "ls-files", "configsvc/*.py", "configsvc/py.typed", cwd=clone).splitlines()
+
+    assert contents(tmp_path / client_wheel.name) == contents(client_wheel)
+    assert {name for name in contents(client_wheel) if ".dist-info/" not in name} == set(
+        filter(client_package.is_shipped, tracked)
+    )
+    run(tool("twine"), "check", "--strict", client_wheel, *client_wheel.parent.glob("*.tar.gz"))
+
+
+@pytest.mark.parametrize("source", ["folder-with-the-newest", "git-with-the-lowest"])
+def test_the_client_installs_and_works(source, clone, tmp_path):
+    venv = tmp_path / "venv"
+    run(python(PYTHONS[-1 if source.startswith("folder") else 0]), "-m", "venv", venv)
+    if source.startswith("folder"):
+        run(venv / "bin/pip", "install", clone / client_package.FOLDER)
+    else:
+        write_lower_bounds(tmp_path / "lowest.txt", map(Requirement, client_package.PROJECT["dependencies"]))
+        package = f"configsvc-client @ git+file://localhost{clone}#subdirectory={client_package.FOLDER}"
+        run(venv / "bin/pip", "install", "-c", tmp_path / "lowest.txt", package)
+
+    assert not re.search("(?i)sqlalchemy|granian|starlette|pydantic", run(venv / "bin/pip", "list"))
+    assert "(configsvc-client)" in run(venv / "bin/ctx", "--version")
+    assert "needs the full package" in run(venv / "bin/ctx", "serve", status=Status.INVALID)
+    with running_server(f"sqlite:///{tmp_path}/store.db", SERVER_ENVIRON) as server:
+        hosted = server.project().publish(client_package.FILES).allow("Prod", "env:SERVER_SECRET")
+        env = environ(hosted.environ | {"CTX_ENV": "Prod", "PATH": f"{venv}/bin:{os.defpath}"})
+
+        def ctx(*args):
+            done = subprocess.run([venv / "bin/ctx", *args], cwd=tmp_path, env=env, capture_output=True, text=True)
+            return Result(done.returncode, done.stdout, done.stderr)
+
+        client_package.check_a_runners_day(ctx)
+    shutil.rmtree(venv)
+
+
+def test_a_runners_tests_pass_on_the_clients_lower_bounds(tmp_path):
+    """The tests need the full package, so the old libraries are put in front of this environment's."""
+    lowest, libraries = tmp_path / "lowest.txt", tmp_path / "libraries"
+    extras = requirements_of(ROOT / client_package.FOLDER, "aws", "pydantic")
+    write_lower_bounds(lowest, [*map(Requirement, client_package.PROJECT["dependencies"]), *extras])
+
+    run(tool("uv"), "pip", "install", "--python", sys.executable, "--target", libraries, "-r", lowest)
+
+    run(sys.executable, "-m", "pytest", "-q", *ON_THE_CLIENTS_LOWEST, cwd=ROOT, env={"PYTHONPATH": str(libraries)})
 
 
 def check_serving(ctx, work, env):
