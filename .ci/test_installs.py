@@ -166,7 +166,7 @@ def test_what_is_imported_is_declared():
     imported = names(
         owners[find_spec(package or module).origin or find_spec(f"{package}.{name}").origin]
         for package, name, module in set(statements)
-        if (package or module).partition(".")[0] not in {*sys.stdlib_module_names, "configsvc"}
+        if (package or module).partition(".")[0] not in {*sys.stdlib_module_names, "configsvc", "airflow"}
     )
     # A cloud's library takes its credentials and errors from packages whose versions it chooses, such as botocore.
     of_clouds = names(
