@@ -45,12 +45,12 @@ def _would_decrypt(job: BuiltJob, name: str, text: str) -> bool:
     """
     if not (job.decrypts_hex and re.fullmatch("(?:[0-9a-fA-F]{16})+", text)):
         return False
-    from cryptography.hazmat.primitives.ciphers import Cipher, modes
+    from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
     try:
         from cryptography.hazmat.decrepit.ciphers.algorithms import TripleDES
     except ImportError:  # The client may have a cryptography before 43.
-        from cryptography.hazmat.primitives.ciphers.algorithms import TripleDES  # type: ignore[no-redef,unused-ignore]
+        TripleDES = algorithms.TripleDES  # type: ignore[misc,unused-ignore]
 
     # DES is triple DES with three equal keys.
     last = Cipher(TripleDES(_PASSWORD_KEY * 3), modes.ECB()).decryptor().update(bytes.fromhex(text[-16:]))
