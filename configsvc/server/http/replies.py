@@ -31,6 +31,7 @@ _NOT_FOUND_KINDS = (
     "group",
     "revision",
     "token",
+    "trust",
     "allowance",
     "webhook",
     "route",
