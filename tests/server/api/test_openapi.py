@@ -48,7 +48,9 @@ def test_generated_requests(description, hosted, mode):
             case.query.pop("wait", None)
             statuses.add(call(case, hosted).status_code)
 
-        if "{project}" in operation.path:
+        # This route takes no token and accepts any project, so no request to it is invalid.
+        is_always_valid = operation.label == "GET /v1/projects/{project}/login"
+        if "{project}" in operation.path and not (is_always_valid and mode is GenerationMode.NEGATIVE):
             answers_as_described()
 
     assert statuses >= {200, 400, 404}
