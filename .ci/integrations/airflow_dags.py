@@ -57,12 +57,13 @@ def cases():
                 "connection": [getattr(connection, n) for n in ("conn_type", "host", "port", "schema", "login")],
                 "password": connection.password,
                 "overridden": [
-                    SecretsBackend("Production", job="sync", customer="north").get_variable(name)
+                    SecretsBackend("Production", job="sync", customer="acme").get_variable(name)
                     for name in ("hr_db.port", "job.attempt", "misc.count")
                 ],
                 "invalid": failure_of(Variable.get, "misc.unreadable"),
             },
         )
+        print("secrets:", Variable.get("misc.word"), Variable.get("misc.longer"))
         phrase = Variable.get("misc.phrase")
         print("secrets:", phrase, [phrase], json.dumps(phrase), Variable.get("misc.nested", deserialize_json=True))
 

@@ -36,6 +36,7 @@ SECRETS = {
     "PHRASE": 'first "zebra" line\nsecond\\okapi é',
     "NESTED": '{"a": ["hidden-gazelle"]}',
     "WORD": "hidden-wombat",
+    "LONGER": "hidden-wombat-and-ibex",
 }
 MISC = """\
 variables:
@@ -48,6 +49,7 @@ variables:
   phrase: {type: string, secret: true}
   nested: {type: json, secret: true}
   word: {type: string, secret: true}
+  longer: {type: string, secret: true}
 """
 SYNC = """\
 uses: [hr_db]
@@ -113,7 +115,7 @@ def publish(server):
         for path in ROOT.glob(pattern)
     }
     files["environments/Production/hr_db.yaml"] = hr_db(HOST)
-    files["environments/Production/customers/north.yaml"] = "hr_db.port: 6432\n"
+    files["environments/Production/customers/acme.yaml"] += "hr_db.port: 6432\n"
     files["schemas/jobs/sync.yaml"], files["schemas/misc.yaml"] = SYNC, MISC
     files["schemas/awkward.yaml"] = yaml.safe_dump({"variables": {name: {"type": "string"} for name in AWKWARD}})
     files["environments/Production/awkward.yaml"] = yaml.safe_dump({n: {"literal": t} for n, t in AWKWARD.items()})
@@ -257,7 +259,7 @@ def test_secrets_are_masked_whatever_their_names(ran):
     written = "".join([*ran.logs.values(), rendered, (ran.folder / "airflow.log").read_text()])
 
     assert all("secrets: ***" in text for text in (ran.logs["values"], ran.logs["sync"], ran.logs["command"], rendered))
-    assert re.findall(f"{CANARY}|zebra|okapi|hidden-gazelle|hidden-wombat", written) == []
+    assert re.findall(f"{CANARY}|zebra|okapi|hidden-gazelle|hidden-wombat|ibex", written) == []
 
 
 def test_a_failed_lookup_never_reaches_an_old_value(ran):

@@ -36,6 +36,8 @@ class SecretsBackend(BaseSecretsBackend):  # type: ignore[misc]
     With `groups`, it leaves every other name to the next backend, even during an outage.
     """
 
+    _open: _Open | None
+
     def __init__(
         self,
         environment: str | None = None,
@@ -53,6 +55,7 @@ class SecretsBackend(BaseSecretsBackend):  # type: ignore[misc]
         self.options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         self._groups = (groups,) if isinstance(groups, str) else tuple(groups)
         self._reset()
+        runtime.mask_copied_logs()
 
     def get_variable(self, key: str, team_name: str | None = None) -> str | None:
         group, _, name = key.partition(".")
@@ -149,5 +152,5 @@ class SecretsBackend(BaseSecretsBackend):  # type: ignore[misc]
 
     def _reset(self) -> None:
         self._process, self._lock = os.getpid(), RLock()
-        self._open: _Open | None = None
+        self._open = None
         self._warned: set[object] = set()

@@ -2,10 +2,12 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import cache
 from importlib import import_module
+from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 
@@ -14,8 +16,10 @@ import airflow
 if TYPE_CHECKING:
     from configsvc.model.values import Value
 
-_MIN_LINE_LENGTH = 4
-"""A shorter line of a secret, such as a JSON key file's brace, is not masked by itself."""
+_MIN_PART_LENGTH = 4
+"""A shorter part of a secret, such as a JSON key file's brace, is not masked by itself."""
+
+_masked: set[str] = set()
 
 
 class Task(NamedTuple):
@@ -75,6 +79,18 @@ def own_environ() -> dict[str, str]:
     return {name: text for name, text in os.environ.items() if name != RUN_VARIABLE}
 
 
+def mask_copied_logs() -> None:
+    """Have version 3's supervisor also mask the copy of a task's log that it writes to its own standard output.
+
+    Under a scheduler, that copy would bypass the masks that the task has sent. A supervisor loads the backends before
+    it starts a task.
+    """
+    if mask_logs := getattr(sys.modules.get("airflow.sdk.log"), "mask_logs", None):
+        processors = import_module("structlog").get_config()["processors"]  # Existing loggers share this list.
+        if isinstance(processors, list) and mask_logs not in processors:
+            processors.insert(-1, mask_logs)  # The last one renders the line.
+
+
 def mask_values(values: Iterable["Value"]) -> None:
     """Mask the secret values, and the passwords inside the others, in the task's log."""
     from configsvc.model.passwords import passwords_in
@@ -91,7 +107,14 @@ def mask(secrets: Iterable[str]) -> None:
     texts: set[str] = set()
     for secret in secrets:
         texts |= {secret.strip(), repr(secret)[1:-1], json.dumps(secret)[1:-1], quote(secret, "", errors="replace")}
-        texts |= {line for line in map(str.strip, secret.splitlines()) if len(line) >= _MIN_LINE_LENGTH}
-    if texts := texts - {""}:
+        texts |= {line for line in map(str.strip, secret.splitlines()) if len(line) >= _MIN_PART_LENGTH}
+    texts.discard("")
+    _masked.update(texts)
+    # Of two texts that start alike, Airflow may match the shorter, so the rest of the longer one needs its own mask.
+    pairs = (sorted(pair, key=len) for pair in product(texts, _masked))
+    texts |= {
+        rest for short, long in pairs if long.startswith(short) and len(rest := long[len(short) :]) >= _MIN_PART_LENGTH
+    }
+    if texts:
         # Without a name, it masks whatever the variable is called. Version 3's also tells the task's supervisor.
         _imported("mask_secret", "airflow.utils.log.secrets_masker", "airflow.sdk.log")(sorted(texts))
