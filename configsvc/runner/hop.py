@@ -15,7 +15,7 @@ from configsvc.formats.loading import text_of
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import BadValue, Problem, Refusal, unknown
 from configsvc.runner.delivery import Job, Launch
-from configsvc.runner.hop_audit import private_audit, records_variables
+from configsvc.runner.hop_audit import may_record_variables, private_audit
 from configsvc.runner.kettle_hop_flows import Call, Flow, FlowValues, discarded_settings, job_names, read_flow
 from configsvc.runner.launchers import (
     launcher_name,
@@ -219,7 +219,7 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
     link_entries(user_folder, ours)
     environ = {**job.environ, _FOLDER_VARIABLE: str(ours)}
     secrets = {name for name, value in values.values.items() if value.secret}
-    if is_gui or secrets & parameters or (secrets and records_variables(install)):
+    if is_gui or secrets & parameters or (secrets and may_record_variables(install)):
         opened = {"project": environment["projectName"], "environment": environment["name"]} if is_gui else {}
         environ |= private_audit(install, environ, job.private, opened)
     return Launch(command, environ, values.warnings)

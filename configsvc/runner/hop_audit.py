@@ -14,10 +14,10 @@ from configsvc.runner.launchers import link_entries, write
 _VARIABLE = "HOP_AUDIT_FOLDER"
 
 
-def records_variables(install: Path) -> bool:
-    """Return whether this Hop is a release from 2.1 to 2.11, judging by the name of its engine's jar."""
+def may_record_variables(install: Path) -> bool:
+    """Return whether this Hop may be a release from 2.1 to 2.11, judging by the name of its engine's jar, if any."""
     jars = (*install.glob("lib/hop-engine-*.jar"), *install.glob("lib/core/hop-engine-*.jar"))
-    return any(re.match(r"hop-engine-2\.([1-9]|1[01])\.", jar.name) for jar in jars)
+    return not jars or any(re.match(r"hop-engine-2\.([1-9]|1[01])\.", jar.name) for jar in jars)
 
 
 def private_audit(

@@ -61,12 +61,14 @@ def test_awkward_values_reach_a_field_exactly(root, folder, hidden):
     [
         pytest.param("2.11.0", {"PASSWORD": SECRET}, {}, True, id="release-that-records-variables"),
         pytest.param("2.11.0", {"HOST": "db"}, {}, False, id="no-secret"),
+        pytest.param(None, {"PASSWORD": SECRET}, {}, True, id="unknown-release"),
         pytest.param("2.12.0", {"PASSWORD": SECRET}, {}, False, id="later-release"),
         pytest.param("2.12.0", {"PASSWORD": SECRET}, {"PASSWORD": ""}, True, id="secret-parameter"),
     ],
 )
 def test_executions_are_private_if_hop_would_record_a_secret(root, folder, release, data, declared, is_private):
-    folder.write({f"hop/lib/core/hop-engine-{release}.jar": "", f"{PROJECT}/load.hpl": flow("pipeline", declared)})
+    jars = {f"hop/lib/core/hop-engine-{release}.jar": ""} if release else {}
+    folder.write({**jars, f"{PROJECT}/load.hpl": flow("pipeline", declared)})
     launch = delivered("hop", root, COMMAND, data)
     assert launch.environ.get("HOP_AUDIT_FOLDER", "").startswith(str(root / "private")) == is_private
 
