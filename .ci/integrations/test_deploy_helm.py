@@ -121,7 +121,7 @@ def test_the_guide_installs_a_server_that_the_cron_job_logs_in_to(cluster_admin,
     admin, namespace = cluster_admin, "configsvc"
     admin.folder.ok("init")
     ca_file = write_certificates(admin.folder.root)
-    admin.folder.write({"database-url": postgres.create_database()})
+    admin.folder.write({"database-url": f"{postgres.create_database()}\n"})
     admin.real["deploy/helm"] = str(DEPLOY / "helm")
     admin.do(next(block.text for block in blocks("kubernetes") if block.heading == "Install the server"))
     admin.folder.write({"job.yaml": yaml.safe_dump({"cronJob": CRON_JOB | {"caConfigMap": "ca"}})})

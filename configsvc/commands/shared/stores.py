@@ -142,7 +142,8 @@ class Stores:
         settings = read_settings(workspace) if workspace else Settings()
         self.project = environ.get("CTX_PROJECT") or settings.project or "default"
         self.encoding = _encoding(environ) or settings.encoding
-        self._url = environ.get("CTX_URL") or environ.get("CTX_DATABASE_URL") or settings.store
+        url = environ.get("CTX_URL") or environ.get("CTX_DATABASE_URL") or settings.store
+        self._url = url and url.rstrip("\r\n")  # A Kubernetes Secret that is made from a file keeps its line break.
         self.is_remote = bool(environ.get("CTX_URL")) or (
             not environ.get("CTX_DATABASE_URL") and (self._url or "").lower().startswith(("http://", "https://"))
         )
