@@ -77,7 +77,7 @@ WRITABLE = tuple(name for name, format in _FORMATS.items() if format.writable)
 READABLE = tuple(name for name, format in _FORMATS.items() if not format.read_as)
 _DEFAULT_OPTIONS = WriteOptions()
 _COMMENT_START = "# Written by ctx in the "
-_MANIFEST_LINES = ("apiVersion: v1", "kind: (?:ConfigMap|Secret|List)")
+_MANIFEST_LINES = (r"apiVersion:\W+v1", r"kind:\W+(?:ConfigMap|Secret|List)")
 
 
 def format_for(file_name: str) -> str:
@@ -200,7 +200,7 @@ def _detect_format(text: str, file: str, format: str | None, separator: str | No
         return "json", None
     if re.match(r"\w++<<CTX_EOF", text):
         return "github-env", None
-    if named == "yaml" and all(re.search(f"(?m)^{line}$", text) for line in _MANIFEST_LINES):
+    if named == "yaml" and all(re.search(rf"(?m)^{line}\b", text) for line in _MANIFEST_LINES):
         return "kubernetes", None
     # A CSV file can have name;value lines too, but treats quotes differently.
     if named != "csv" and re.fullmatch(r"(?:\w++;.*\n?)++", text):

@@ -52,4 +52,5 @@ def read(text: str, findings: Findings) -> None:
         return found[0] if findings.is_variable(found[0]) else found[1]
 
     text = re.sub(f"{re.escape(_REDACTION_COMMENT + _REDACTION)}=.*", "\n", text)
+    text = re.sub(r"(?m)(?<![\\ \t])[ \t]++$", "", text)  # Spark trims each value.
     properties.read(re.sub(rf"(?m)^{re.escape(_NAMESPACE)}([^\s=:]+)", own_name, text), findings)

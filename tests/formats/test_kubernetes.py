@@ -104,3 +104,9 @@ def test_a_bad_manifest_is_refused_at_its_line(rest):
 
     assert [(problem.code, problem.line) for problem in caught.value.problems] == [("bad-manifest", 3)]
     assert "hunter2" not in repr(caught.value.problems)
+
+
+def test_a_manifest_is_recognised_with_quotes_spaces_and_comments():
+    loaded, _ = read(b'apiVersion: "v1" \nkind:  ConfigMap # ours\ndata:\n  host: db\n', "app.yaml")
+
+    assert [(name, value.reveal()) for name, value, _ in loaded] == [("host", "db")]

@@ -40,3 +40,9 @@ def test_what_spark_would_change_or_show_is_refused(data, code):
 
     assert caught.value.problems[0].code == code
     assert "s3cr3t" not in repr(caught.value.problems)
+
+
+def test_loading_trims_as_spark_does():
+    loaded, _ = read(b"spark.ctx.host=db 1 \t\n", "spark.conf", "spark")
+
+    assert [(name, value.reveal()) for name, value, _ in loaded] == [("host", "db 1")]
