@@ -13,6 +13,8 @@ from typing import TextIO
 from configsvc.formats.github_env import mask_commands
 from configsvc.formats.os_variables import os_name
 from configsvc.formats.writing import WriteOptions, problem_for
+from configsvc.model.data import Data
+from configsvc.model.passwords import passwords_in
 from configsvc.model.problems import BadValue, Problem, Refusal, Status
 from configsvc.model.values import Value
 from configsvc.runner import RUN_VARIABLE
@@ -39,13 +41,14 @@ def prepare(values: Mapping[str, Value], options: WriteOptions, masked: bool, pr
     if problems := [problem_for(value, stale) for name, value in nulls.items() if os.environ.get(name)]:
         raise Refusal(*problems)
     try:
-        commands = mask_commands(value.reveal() for value in values.values() if value.secret and not masked)
+        commands = b"" if masked else mask_commands(_secrets(values))
     except BadValue as failure:
         raise Refusal(failure.problem) from None
     if commands:
-        stream = _stream_to_runner(prints_values)
-        stream.buffer.write(commands)
-        stream.buffer.flush()
+        # The runner reads commands from both streams. Standard output is the one that scripts pipe and capture.
+        _check_standard_error(prints_values)
+        sys.stderr.buffer.write(commands)
+        sys.stderr.buffer.flush()
 
 
 def append(file: Path, content: bytes) -> None:
@@ -55,24 +58,22 @@ def append(file: Path, content: bytes) -> None:
         opened.write(content if opened.read(1) in (b"", b"\n") else b"\n" + content)
 
 
-def _stream_to_runner(prints_values: bool) -> TextIO:
-    """Choose where to print commands. The runner reads them from both standard output and standard error."""
+def _secrets(values: Mapping[str, Value]) -> list[Data]:
+    """Return what `ctx run` would mask: the secrets, and the passwords inside other values, such as a URL's."""
+    plain = [value.reveal() for value in values.values() if not value.secret]
+    return [*(value.reveal() for value in values.values() if value.secret), *passwords_in(plain)]
+
+
+def _check_standard_error(prints_values: bool) -> None:
+    """Raise Refusal if commands on standard error would clearly not reach the runner."""
     if os.environ.get(RUN_VARIABLE):
         raise _not_masked("`ctx run` stands between this command and the runner", "Export in a step of its own")
-    for stream in (sys.stderr,) if prints_values else (sys.stdout, sys.stderr):
-        if stream is not None and _may_reach_runner(stream, prints_values):
-            return stream
-    raise _not_masked("standard error does not go to the runner", "Do not redirect it")
-
-
-def _may_reach_runner(stream: TextIO, prints_values: bool) -> bool:
-    if (status := _status(stream)) is None:
-        return True
-    is_discarded = stat.S_ISCHR(status.st_mode) and not stream.isatty()
-    output = _status(sys.stdout) if prints_values else None
+    status, output = _status(sys.stderr), _status(sys.stdout) if prints_values else None
+    is_lost = status and (stat.S_ISREG(status.st_mode) or (stat.S_ISCHR(status.st_mode) and not sys.stderr.isatty()))
     # Pipes on Windows all have the inode 0.
-    is_merged = output is not None and status.st_ino != 0 and os.path.samestat(status, output)
-    return not (stat.S_ISREG(status.st_mode) or is_discarded or is_merged)
+    is_merged = status and output and status.st_ino != 0 and os.path.samestat(status, output)
+    if sys.stderr is None or is_lost or is_merged:
+        raise _not_masked("standard error does not go to the runner", "Do not redirect it")
 
 
 def _status(stream: TextIO | None) -> os.stat_result | None:

@@ -20,6 +20,7 @@ def job(folder):
     [
         pytest.param('-o "$GITHUB_ENV"', id="output"),
         pytest.param('-o "$GITHUB_ENV" > /dev/null', id="output-quietly"),
+        pytest.param('-o "$GITHUB_ENV" | cat > log', id="output-with-a-log"),
         pytest.param('>> "$GITHUB_ENV"', id="redirected"),
         pytest.param('--reveal | cat >> "$GITHUB_ENV"', id="piped"),
     ],
@@ -30,6 +31,12 @@ def test_later_steps_get_the_values_and_the_runner_masks_the_secret(job, rest):
     assert job.variables == {"earlier": "1", "host": "db", "key": SECRET}
     assert job.masks == [SECRET, "first%0A", "second"]
     assert "second" not in job.log
+
+
+def test_a_password_inside_another_value_is_masked(job):
+    job.step(f'{EXPORT} --skip-secrets --set host=postgres://etl:hunter2@db/hr -o "$GITHUB_ENV"')
+
+    assert job.masks == ["hunter2"], job.log
 
 
 def test_an_earlier_line_without_an_end_keeps_its_value(job):
