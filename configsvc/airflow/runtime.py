@@ -93,8 +93,8 @@ def mask_copied_logs() -> None:
 
 def mask_values(values: Iterable["Value"]) -> None:
     """Mask the secret values, and the passwords inside the others, in the task's log."""
+    from configsvc.model.data import texts_in
     from configsvc.model.passwords import passwords_in
-    from configsvc.runner.tree.secrets import texts_in
 
     mask([text for value in values for text in (texts_in if value.secret else passwords_in)(value.reveal())])
 

@@ -108,14 +108,14 @@ class _ProgressBar:
     "--as",
     "kind",
     type=click.Choice(KINDS),
-    help="How the job gets its context. The default is env, or with --mount only those files.",
+    help="How the job gets its context. The default is env. With mount, it gets only the files of --mount.",
 )
 @click.option(
     "--mount",
     "mounts",
     multiple=True,
     metavar="NAME=FORMAT",
-    help="Put the context in a private file, whose path replaces {mount:NAME} in the command. Can be repeated.",
+    help="Also put the context in a private file, whose path replaces {mount:NAME} in the command. Can be repeated.",
 )
 @click.option(
     "--mount-dir-var",

@@ -6,20 +6,13 @@ mask secrets are not part of the file: the runner takes them from a step's outpu
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import count
 
-from configsvc.formats import shell
 from configsvc.formats.loading import Findings
-from configsvc.formats.os_variables import (
-    CODE_LOADING_NAMES,
-    RESERVED_PREFIXES,
-    WINDOWS_SYSTEM_NAMES,
-    os_name,
-    size_checked_text,
-)
+from configsvc.formats.os_variables import is_dangerous, os_name, size_checked_text
 from configsvc.formats.writing import Writer, cannot_carry
-from configsvc.model.data import Data, as_text
+from configsvc.model.data import Data, as_text, texts_in
 from configsvc.model.passwords import passwords_in
 from configsvc.model.problems import BadValue, Problem
 
@@ -42,8 +35,7 @@ def _name(given: str) -> str:
     # The runner ignores case in its own check of NODE_OPTIONS. It does not set GITHUB_TOKEN, though many tools read it.
     if name.upper() == "NODE_OPTIONS" or (seen_as.startswith(_RUNNER_PREFIXES) and seen_as != "GITHUB_TOKEN"):
         raise BadValue("unwritable-name", f'The name "{name}" is reserved by GitHub Actions.', hint)
-    loads_code = seen_as in CODE_LOADING_NAMES or (_WINDOWS and seen_as in WINDOWS_SYSTEM_NAMES)
-    if loads_code or seen_as.startswith(RESERVED_PREFIXES) or shell.is_special(seen_as):
+    if is_dangerous(name, _WINDOWS):
         raise BadValue("unwritable-name", f'Setting "{name}" would change how the later steps run.', hint)
     return name
 
@@ -61,7 +53,7 @@ def mask_commands(secrets: Iterable[Data]) -> bytes:
     """Return the workflow commands that mask these secrets, each of their lines, and the parts that a job may use."""
     texts: dict[str, None] = {}
     for data in (data for data in secrets if data is not None):
-        parts = (part for part in (*_strings_in(data), *passwords_in(data)) if len(part) >= _MIN_PART_LENGTH)
+        parts = (part for part in (*texts_in(data), *passwords_in(data)) if len(part) >= _MIN_PART_LENGTH)
         for text in (as_text(data), *parts):
             texts |= dict.fromkeys((text, *(line.strip() for line in re.split(r"[\r\n]", text))))
     commands = "".join(f"::add-mask::{text.translate(_COMMAND_ESCAPES)}\n" for text in texts if text.strip())
@@ -70,20 +62,12 @@ def mask_commands(secrets: Iterable[Data]) -> bytes:
     return commands.encode()
 
 
-def _strings_in(data: Data) -> Iterator[str]:
-    if isinstance(data, list | dict):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from _strings_in(item)
-    elif isinstance(data, str):
-        yield data
-
-
 def read(text: str, findings: Findings) -> None:
     """Read the file as the runner does: the first of `=` and `<<` on a line decides its form."""
     findings.is_exported = f"<<{_DELIMITER}" in text
     lines = enumerate(text.split("\n"), 1)
     for number, line in lines:
-        if not line:
+        if not line.strip():
             continue
         if not (found := re.fullmatch(r"([^\s=<]+)(?:=(.*)|<<(.+))", line)):
             hint = "Write NAME=value, or NAME<<END with the value's lines and END below it. There are no comments."

@@ -4,7 +4,14 @@ import re
 import shlex
 
 from configsvc.formats.loading import Findings, statements
-from configsvc.formats.os_variables import NAME, controls_execution, os_name, refuse_unsafe_name, size_checked_text
+from configsvc.formats.os_variables import (
+    NAME,
+    SHELL_SETTINGS,
+    is_reserved_by_the_shell,
+    os_name,
+    refuse_unsafe_name,
+    size_checked_text,
+)
 from configsvc.formats.writing import Writer
 from configsvc.model.data import Data
 from configsvc.model.problems import BadValue
@@ -14,37 +21,17 @@ _WORD = r"""(?:'[^']*+'|"(?:[^"\\$`]|\\[\s\S])*+"|\\\W|[^\s'"\\$`~;&|<>(){])*+""
 _STATEMENT = rf"(?:(?:export +)?({NAME})=({_WORD})|unset +(?:-v +)?({NAME}));?(?:[ \t]++(?:#.*)?)?$"
 _HINT = "Write export NAME='value' or unset NAME. ctx does not run the script, so it expands nothing."
 
-_READ_ONLY = {"BASHOPTS", "EUID", "PPID", "SHELLOPTS", "UID"}
-_SET_BY_THE_SHELL = {"_", "BASHPID", "EPOCHREALTIME", "EPOCHSECONDS", "LINENO", "OLDPWD", "PWD", "SECONDS", "SHLVL"}
-_NEVER_EXPORTED = {"DIRSTACK", "FUNCNAME", "GROUPS", "PIPESTATUS"}
-# bash evaluates what is assigned to these as arithmetic, which can run a command.
-_ARITHMETIC = {"HISTCMD", "MAILCHECK", "OPTIND", "RANDOM", "SRANDOM"}
-_RESERVED = _READ_ONLY | _SET_BY_THE_SHELL | _NEVER_EXPORTED | _ARITHMETIC
-_SETTINGS = {"BASH", "CDPATH", "EXECIGNORE", "GLOBIGNORE", "IFS", "POSIXLY_CORRECT", "SHELL", "TMOUT"}
-_RUN_AS_CODE = {"ENV", "PROMPT_COMMAND", "PS0", "PS1", "PS2", "PS3", "PS4"}
-
 
 def writer() -> Writer:
     return Writer(_entry, _name, _document, omits_null=False)
 
 
-def is_special(name: str) -> bool:
-    """Return whether a shell that inherits this variable, or a program that it starts, would overwrite or act on it."""
-    return (
-        name in _RESERVED
-        or name in _SETTINGS
-        or name in _RUN_AS_CODE
-        or name.startswith("BASH_")
-        or controls_execution(name)
-    )
-
-
 def _name(given: str) -> str:
     name = os_name(given)
-    if name in _RESERVED or name.startswith("BASH_"):
+    if is_reserved_by_the_shell(name):
         hint = "Add a --prefix, or use the dotenv or json format."
         raise BadValue("unwritable-name", f'The name "{name}" is reserved by the shell.', hint)
-    refuse_unsafe_name(name, _SETTINGS | _RUN_AS_CODE)
+    refuse_unsafe_name(name, SHELL_SETTINGS)
     return name
 
 

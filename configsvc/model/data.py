@@ -85,3 +85,11 @@ def _check_depth(data: Data, depth: int) -> None:
             raise limits.too_deep()
         for item in data.values() if isinstance(data, dict) else data:
             _check_depth(item, depth + 1)
+
+
+def texts_in(data: Data) -> list[str]:
+    """Return the data as text, followed by each string inside a list or an object."""
+    if isinstance(data, list | dict):
+        inner = [i for i in (data.values() if isinstance(data, dict) else data) if isinstance(i, str | list | dict)]
+        return [as_text(data), *(text for item in inner for text in texts_in(item))] if data else []
+    return [] if data is None or data == "" else [as_text(data)]

@@ -7,8 +7,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 
-from configsvc.formats import shell
-from configsvc.formats.os_variables import CODE_LOADING_NAMES, RESERVED_PREFIXES, WINDOWS_SYSTEM_NAMES, os_name, os_text
+from configsvc.formats.os_variables import RESERVED_PREFIXES, is_dangerous, os_name, os_text
 from configsvc.formats.writing import WriteOptions, problem_for, with_final_names
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.values import Value
@@ -19,7 +18,7 @@ _MAX_VARIABLE_BYTES = 32 * 1024 if _WINDOWS else 128 * 1024
 _POINTER_BYTES = 8
 _HEADROOM = 4096
 """Bytes reserved for the program's path and for the variables that tell a job which run it belongs to."""
-_USE_A_FILE_HINT = "Pass it in a file, with --mount."
+_FILES_HINT = "To give the job only a file, add --as mount and --mount NAME=FORMAT."
 
 
 def identify(command: Sequence[str], environ: Mapping[str, str]) -> tuple[str, ...]:
@@ -42,16 +41,9 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
         except BadValue as failure:
             problems.append(problem_for(value, failure.problem))
     if problems:
-        raise Refusal(*problems)
+        raise Refusal(*(problem._replace(hint=f"{problem.hint} {_FILES_HINT}".lstrip()) for problem in problems))
     _check_total_size(job.command, environ)
     return Launch(job.command, environ)
-
-
-def is_dangerous(name: str) -> bool:
-    """Return whether an OS variable changes how ctx, Vault, the job or its shell runs."""
-    name = name.upper() if _WINDOWS else name
-    is_systems = name in CODE_LOADING_NAMES or (_WINDOWS and name in WINDOWS_SYSTEM_NAMES) or shell.is_special(name)
-    return is_systems or name.startswith(RESERVED_PREFIXES)
 
 
 def _refuse_dangerous_name(name: str) -> None:
@@ -60,7 +52,7 @@ def _refuse_dangerous_name(name: str) -> None:
         raise BadValue(
             "dangerous-name", f'Setting "{name}" would change how ctx or Vault behaves inside the job.', hint
         )
-    if is_dangerous(name):
+    if is_dangerous(name, _WINDOWS):
         raise BadValue("dangerous-name", f'Setting "{name}" would change how the job or its shell runs.', hint)
 
 
@@ -73,7 +65,7 @@ def _text(name: str, value: Value) -> str:
         raise BadValue("unwritable-value", "The value is not valid Unicode.", "Give it in UTF-8.") from None
     if len(name) + 1 + len(content) >= _MAX_VARIABLE_BYTES:
         message = f"An OS variable must be smaller than {_MAX_VARIABLE_BYTES // 1024} KiB."
-        raise BadValue("too-large", message, _USE_A_FILE_HINT)
+        raise BadValue("too-large", message)
     return os.fsdecode(content)
 
 
@@ -84,4 +76,4 @@ def _check_total_size(command: Sequence[str], environ: Mapping[str, str]) -> Non
         size = sum(len(os.fsencode(text)) + 1 + _POINTER_BYTES for text in texts) + _HEADROOM
         if 0 < limit < size:
             message = f"The OS variables and arguments take {size:,} bytes. This system's limit is {limit:,}."
-            raise Refusal(Problem("too-large", message, "Narrow the context with --job, or pass it in a file."))
+            raise Refusal(Problem("too-large", message, f"Narrow the context with --job. {_FILES_HINT}"))

@@ -4,16 +4,17 @@ The job finds them through an OS variable that names their folder, or through `{
 """
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from configsvc.formats import registry as formats
+from configsvc.formats.os_variables import NAME, is_dangerous
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Problem, Refusal, Status, suggest, unique
 from configsvc.runner import delivery
 from configsvc.runner.delivery import Job, Launch
-from configsvc.runner.env import is_dangerous
 from configsvc.runner.launchers import write
 
 DIRECTORY_VARIABLE = "CTX_MOUNT_DIR"
@@ -40,19 +41,18 @@ class Mounts:
             raise _usage("--mount-dir-var and --as mount need --mount.", "Add --mount NAME=FORMAT.")
         if len(given) > MAX_MOUNTS or max(map(len, (*given, variable))) > MAX_LENGTH:
             raise _usage(f"A run takes up to {MAX_MOUNTS} mounts, with options of up to {MAX_LENGTH} characters.")
-        if variable and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):
+        if variable and not re.fullmatch(NAME, variable):
             raise _usage("--mount-dir-var needs the name of an OS variable.", "Use letters, digits and _, without $.")
         self._files = list(map(_parse, given))
         self._variable = variable or DIRECTORY_VARIABLE
         names = [file.name for file in self._files]
         _refuse_overlaps(names)
-        for name in (name for word in command for name in _PLACEHOLDER.findall(word) if name not in names):
-            raise _usage(f"The command has {{mount:{name}}}, but no --mount has that name.", suggest(name, names))
+        _check_placeholders(" ".join(command), names)
 
     def deliver(self, kind: str, job: Job, options: WriteOptions, folder: Path) -> Launch:
         """Write the files into `folder`, and then make the delivery of this kind."""
         variable = self._variable
-        if variable != DIRECTORY_VARIABLE and variable not in job.allowed and is_dangerous(variable):
+        if variable not in (DIRECTORY_VARIABLE, *job.allowed) and is_dangerous(variable, sys.platform == "win32"):
             hint = f"Choose another name, or allow it with `os_variables: [{variable}]` in the job's schema."
             raise Refusal(Problem("dangerous-name", f'Setting "{variable}" would change how the job runs.', hint))
         warnings = self._write(job, options, folder)
@@ -61,7 +61,7 @@ class Mounts:
         launch = delivery.deliver(kind, job._replace(command=command, environ=environ), options)
         if launch.environ.get(variable) != str(folder):
             message = f"Both --mount-dir-var and --as {kind} would set {variable}."
-            raise Refusal(Problem("name-collision", message, "Choose another name, or leave out --as."))
+            raise Refusal(Problem("name-collision", message, "Choose another name, or use --as mount."))
         return launch._replace(warnings=(*warnings, *launch.warnings))
 
     def _write(self, job: Job, options: WriteOptions, folder: Path) -> list[Problem]:
@@ -103,6 +103,15 @@ def _parse(text: str) -> _File:
     if format.lower() not in formats.WRITABLE:
         raise _usage(f"--mount cannot write the format {format!r}.", suggest(format, formats.WRITABLE))
     return _File(name, format.lower(), separator if has_separator else None)
+
+
+def _check_placeholders(command: str, names: list[str]) -> None:
+    for name in _PLACEHOLDER.findall(command):
+        if re.search(rf"""--mount[\s="']+{re.escape(name)}=""", command):
+            message = f"The command starts a child with its own --mount {name}, but this run fills in {{mount:{name}}}."
+            raise _usage(message, f"In the child's command, find the file through {DIRECTORY_VARIABLE}.")
+        if name not in names:
+            raise _usage(f"The command has {{mount:{name}}}, but no --mount has that name.", suggest(name, names))
 
 
 def _refuse_overlaps(names: list[str]) -> None:

@@ -39,7 +39,7 @@ def test_lines_and_parts_of_a_secret_are_masked():
 
     assert masks_and_log(github_env.mask_commands(secrets))[0] == [
         *("one\r\n  two\n\n", "one", "two"),
-        *('{"key":["inner","no"]}', "inner"),
+        *('{"key":["inner","no"]}', '["inner","no"]', "inner"),
         *("postgres://etl:hunter2@db/hr", "hunter2"),
         "4711",
     ]
@@ -67,7 +67,7 @@ def test_windows_ignores_case_and_masks_only_ascii(monkeypatch):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows_loads(encoding):
-    content = "a=x<<y\r\n\r\nb<<END\r\né=1\r\n\r\nEND\r\n".encode(encoding)
+    content = "a=x<<y\r\n \r\nb<<END\r\né=1\r\n\r\nEND\r\n".encode(encoding)
 
     assert {name: item.reveal() for name, item, _ in read(content, "f", "github-env")[0]} == {"a": "x<<y", "b": "é=1\n"}
 

@@ -7,12 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from configsvc.commands.run.omissions import Omissions
 from configsvc.model import runs
-from configsvc.model.data import Data, as_json
+from configsvc.model.data import Data, as_json, texts_in
 from configsvc.model.definitions import UNSET, Layer, Reading, Reference, references
 from configsvc.model.passwords import holds_password, may_be_secret, may_hold_secret, may_name_secret
 from configsvc.model.runs import Input, Result
 from configsvc.model.variables import Variable, global_name
-from configsvc.runner.tree.secrets import texts_in
 from configsvc.runner.tree.unrecorded import Unrecorded, omission_of_variable
 
 _SOURCES = {Layer.STATE: runs.STATE, Layer.LOAD: runs.LOAD, Layer.PARENT: runs.PARENT, Layer.SET: runs.SET}

@@ -120,9 +120,8 @@ def _check_options(options: RunOptions) -> None:
 def _delivery(arguments: Arguments, options: RunOptions) -> Delivery:
     defaults = arguments.like.details.delivery if arguments.like and arguments.like.details else Delivery()
     inherit = arguments.parent.tree.inherit if arguments.parent else arguments.inherit
-    kind = options.kind or ("mount" if options.mounts and not arguments.like else None)
     mounts = tuple(options.mounts) or None
-    given = (kind, options.prefix, options.upper, options.qualify, inherit, mounts, options.mount_dir_var)
+    given = (options.kind, options.prefix, options.upper, options.qualify, inherit, mounts, options.mount_dir_var)
     return Delivery._make(default if one is None else one for one, default in zip(given, defaults, strict=True))
 
 

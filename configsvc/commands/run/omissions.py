@@ -5,7 +5,7 @@ What is computed from such a value is left out too, and so are inputs from which
 
 from collections.abc import Iterable, Mapping
 
-from configsvc.model.data import Data
+from configsvc.model.data import Data, texts_in
 from configsvc.model.definitions import Layer, Literal, Reading, Reference, inputs, references
 from configsvc.model.passwords import passwords_in
 from configsvc.model.runs import CELL, FOLDER_VARIABLES, OMISSIONS, PASSWORD, SECRET
@@ -13,7 +13,6 @@ from configsvc.model.values import Value
 from configsvc.model.variables import Variable
 from configsvc.resolve.order import evaluation_order
 from configsvc.resolve.plan import Entry, Plan
-from configsvc.runner.tree.secrets import texts_in
 from configsvc.runner.tree.unrecorded import Unrecorded, is_named_as_password, omission_of_variable
 
 

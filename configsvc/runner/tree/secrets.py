@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from configsvc.model.data import Data, as_text
+from configsvc.model.data import Data, texts_in
 from configsvc.resolve.parent_values import Passed
 from configsvc.runner.tree.record import RunRecord
 
@@ -41,11 +41,3 @@ def secret_texts(items: Iterable[Passed]) -> list[str]:
 
 def _bytes(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
-
-
-def texts_in(data: Data) -> list[str]:
-    """Return the data as text, followed by each string inside a list or an object."""
-    if isinstance(data, list | dict):
-        inner = [i for i in (data.values() if isinstance(data, dict) else data) if isinstance(i, str | list | dict)]
-        return [as_text(data), *(text for item in inner for text in texts_in(item))] if data else []
-    return [] if data is None or data == "" else [as_text(data)]

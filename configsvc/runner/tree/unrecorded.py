@@ -6,13 +6,13 @@ and its results and its children's inputs are searched for them.
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from configsvc.model.data import Data, as_text
+from configsvc.model.data import Data, as_text, texts_in
 from configsvc.model.passwords import may_name_secret
 from configsvc.model.runs import OMISSIONS, OPTED_OUT, PASSWORD, SECRET
 from configsvc.model.variables import Variable
 from configsvc.resolve.parent_values import Passed
 from configsvc.runner.tree.record import RunRecord
-from configsvc.runner.tree.secrets import Secrets, secret_texts, texts_in
+from configsvc.runner.tree.secrets import Secrets, secret_texts
 
 _NEVER_PASSWORDS = ("bool", "date", "datetime")
 

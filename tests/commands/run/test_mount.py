@@ -22,19 +22,36 @@ def estate(folder):
     return folder.write(FILES)
 
 
-def test_the_job_gets_private_files_instead_of_os_variables(estate):
+def test_the_job_gets_private_files_as_well_as_os_variables(estate):
     script = """cp {mount:app.json} got; cd "$CTX_MOUNT_DIR"; pwd; stat -c %a . app.json conf conf/app.env
         echo "${password-unset}"; grep password conf/app.env"""
 
     folder, *rest = lines(run(estate, script, "--mount=app.json=json", "--mount=conf/app.env=dotenv"))
 
-    assert rest == ["700", "600", "700", "600", "unset", "password=********"]
+    assert rest == ["700", "600", "700", "600", "********", "password=********"]
     assert json.loads(estate.text("got"))["password"] == SECRET
     assert not Path(folder).exists()
 
 
-def test_os_variables_can_come_too_and_both_take_the_names_options(estate):
-    flags = ("--mount=c.txt=talend:=>", "--mount-dir-var=TALEND_CONTEXT_DIRECTORY", "--as=env", "--prefix=x", "--upper")
+def test_a_value_that_no_os_variable_can_hold_is_mounted_alone(estate):
+    estate.write({"big.json": json.dumps({"name": "x" * 2**17})})
+    script, flags = 'cp {mount:a} got; echo "${password-unset}"', ("--mount=a=json", "--load=big.json")
+
+    refused = run(estate, script, *flags)
+
+    assert (refused.status, "--as mount" in refused.err) == (125, True)
+    assert lines(run(estate, script, *flags, "--as=mount")) == ["unset"]
+    assert len(json.loads(estate.text("got"))["name"]) == 2**17
+
+
+def test_a_child_is_not_handed_its_parents_file_of_the_same_name(estate):
+    result = run(estate, "ctx run --job child --mount a=json -- cat {mount:a}", "--mount=a=json")
+
+    assert (result.status, "its own --mount a" in result.err, result.out) == (125, True, "")
+
+
+def test_files_and_os_variables_both_take_the_names_options(estate):
+    flags = ("--mount=c.txt=talend:=>", "--mount-dir-var=TALEND_CONTEXT_DIRECTORY", "--prefix=x", "--upper")
     script = 'echo $XHOST; grep HOST "$TALEND_CONTEXT_DIRECTORY/c.txt"'
 
     assert lines(run(estate, script, *flags, "--set=name=n")) == ["db1", "XHOST=>db1"]
@@ -85,8 +102,8 @@ def test_the_files_go_when_ctx_is_killed(estate):
 
 def test_a_repeat_through_a_server_has_the_same_files(folder, server):
     environ = ENVIRON | server.project().publish(FILES).environ
-    first = ("--set=name=ann", "--mount=a=docker", "--mount-dir-var=DIR", "--", "sh", "-c", "echo $CTX_RUN_ID > id")
-    folder.ok("run", *PARENT, *first, env=environ)
+    first = ("--set=name=ann", "--as=mount", "--mount=a=docker", "--mount-dir-var=DIR")
+    folder.ok("run", *PARENT, *first, "--", "sh", "-c", "echo $CTX_RUN_ID > id", env=environ)
 
     script = 'grep ^name "$DIR/a" > got; echo "${host-unset}" >> got'
     folder.ok("run", "--like", folder.text("id").strip(), "--", "sh", "-c", script, env=environ)
@@ -144,7 +161,7 @@ def test_python_mounts_too(estate):
         pytest.param("--mount a=json --mount-dir-var $DIR", "without $", id="not-a-variable"),
         pytest.param("--mount a=json --mount-dir-var PATH", "os_variables: [PATH]", id="dangerous-variable"),
         pytest.param("--mount a=json --mount-dir-var CTX_RUN", "CTX_RUN", id="variable-of-ctx"),
-        pytest.param("--mount a=json --mount-dir-var host --as env", "Both", id="variable-of-the-context"),
+        pytest.param("--mount a=json --mount-dir-var host", "Both", id="variable-of-the-context"),
         pytest.param("--mount a=talend", "cannot carry null", id="value-that-the-format-lacks"),
     ],
 )
