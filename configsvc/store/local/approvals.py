@@ -12,7 +12,7 @@ from datetime import datetime
 from typing import TypeAlias
 
 from configsvc.db.change_requests import Note, Reader, StoredRequest
-from configsvc.model.access import OWNER, PERSON, Caller, Grant, Token
+from configsvc.model.access import OWNER, PERSON, WORKLOAD, Caller, Grant, Token
 from configsvc.model.change_requests import OPEN, Approval, ChangeRequest, Comment, Protection
 from configsvc.model.diff import Diff
 from configsvc.review.diff.effect import affected_environments
@@ -138,6 +138,10 @@ class Approvals:
         return named[-1] if named else None
 
     def _names(self, name: str) -> tuple[str, ...]:
+        """Return the names that someone goes by. A trust may accept a person's own JWT, whose subject names them."""
+        if name.startswith(WORKLOAD):
+            subject = name.removeprefix(WORKLOAD).partition(":")[2]
+            return name, subject, *(person.name for person in self._people.values() if person.subject == subject)
         return (name, *person.aliases) if (person := self._people.get(name)) else (name,)
 
 
