@@ -18,8 +18,6 @@ from configsvc.model.access import (
     ADMIN,
     COUNTED_ACTIONS,
     PERSON,
-    ROLES,
-    RUNNER,
     Allowance,
     AuditEntry,
     AuditQuery,
@@ -30,12 +28,13 @@ from configsvc.model.access import (
     Token,
     token_in,
 )
+from configsvc.model.browser_login import LOGIN_PREFIX
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, Status, refuse_errors, unknown
 from configsvc.store import wire
 from configsvc.store.local.allowances import check_pattern, patterns_for, refuse_private_keys
 from configsvc.store.local.context_history import ContextHistory
-from configsvc.store.local.permissions import ADMINISTER, VIEW, require
+from configsvc.store.local.permissions import ADMINISTER, VIEW, grant_faults, require
 
 _MAX_TOKEN_LIFE = timedelta(days=36_500)
 _MAX_ENTRIES_PER_MINUTE = 10_000
@@ -115,6 +114,10 @@ class Administration:
         tokens, now, text = self._access.state().tokens, self._clock(), token_in(given)
         hashed = text and token_hash(text)
         matches = [token for key, token in tokens.items() if key == hashed or token.name == given]
+        if not matches and text and text.startswith(LOGIN_PREFIX):
+            message = "That is a credential of `ctx login`, which is revoked by its person's name. It may still work."
+            hint = "With it in CTX_TOKEN, `ctx whoami` gives the name. Then run `ctx token revoke oidc:NAME`."
+            raise Refusal(Problem("unknown-token", message, hint))
         if not matches:
             raise Refusal(_unknown("token", given, [token.name for token in tokens.values()]))
         active = [token for token in tokens.values() if token.state(now) == "active"]
@@ -216,13 +219,10 @@ def _token_problems(name: str, grant: Grant, life: timedelta | None) -> list[Pro
     checks = {
         "A token's name can have up to 100 letters, digits and ._@-.": not re.fullmatch(r"\w[\w.@-]{0,99}", name),
         "A token's name is shown and stored, so it cannot be a token.": token_in(name),
-        f"A token needs one or more of the roles {', '.join(ROLES)}.": not grant.roles or set(grant.roles) - set(ROLES),
-        "A runner's token needs --env.": RUNNER in grant.roles and not grant.environments,
-        "An admin may do everything, so its token cannot have a scope.": ADMIN in grant.roles and grant.is_scoped,
-        "A scope cannot hold an empty name.": "" in (*grant.environments, *grant.jobs, *grant.customers),
         "A token expires within 100 years, or never.": life is not None and not timedelta(0) < life <= _MAX_TOKEN_LIFE,
     }
-    return [Problem("bad-token", message, status=Status.USAGE) for message, failed in checks.items() if failed]
+    faults = [*(message for message, failed in checks.items() if failed), *grant_faults(grant, "token")]
+    return [Problem("bad-token", message, status=Status.USAGE) for message in faults]
 
 
 def _newest_entries(query: AuditQuery, find: Callable[[AuditQuery], list[AuditEntry]]) -> list[AuditEntry]:

@@ -1,9 +1,9 @@
 """Check what a caller's roles and scope allow. A refusal is the same whether or not the thing asked for exists."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from configsvc.model.access import ADMIN, APPROVER, EDITOR, PERSON, RUNNER, VIEWER, WORKLOAD, Caller, Grant
+from configsvc.model.access import ADMIN, APPROVER, EDITOR, PERSON, ROLES, RUNNER, VIEWER, WORKLOAD, Caller, Grant
 from configsvc.model.diff import Diff
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.resolve.plan import Selection
@@ -20,6 +20,17 @@ _ROLES = {
     COMMENT: (EDITOR, APPROVER),
     ADMINISTER: (),
 }
+
+
+def grant_faults(grant: Grant, holder: str, roles: Sequence[str] = ROLES) -> list[str]:
+    """Return why a token or a trust cannot have this grant."""
+    checks = {
+        f"A {holder} needs one or more of the roles {', '.join(roles)}.": not grant.roles or {*grant.roles} - {*roles},
+        f"A runner's {holder} needs --env.": RUNNER in grant.roles and not grant.environments,
+        f"An admin may do everything, so its {holder} cannot have a scope.": ADMIN in grant.roles and grant.is_scoped,
+        "A scope cannot hold an empty name.": "" in (*grant.environments, *grant.jobs, *grant.customers),
+    }
+    return [message for message, failed in checks.items() if failed]
 
 
 def may(caller: Caller, action: str) -> bool:

@@ -5,10 +5,11 @@ import re
 import ssl
 from urllib.parse import urlsplit
 
-from configsvc.model.access import ADMIN, APPROVER, ROLES, RUNNER, Grant
+from configsvc.model.access import APPROVER, ROLES, Grant
 from configsvc.model.signing_keys import has_private_key, signing_keys
 from configsvc.model.trusts import MAX_CLAIMS, MAX_FILE_LENGTH, MAX_TEXT_LENGTH, Accepted, bad_trust
 from configsvc.model.webhooks import is_private_in_transit
+from configsvc.store.local.permissions import grant_faults
 
 _ABOUT_THE_JWT = ("iss", "aud", "exp", "nbf", "iat", "jti")
 _EXACT, _OWNER = r"[^*]+", r"[^*/]+/.*"
@@ -31,16 +32,10 @@ _PUBLIC_ISSUERS = {
 
 
 def check_grant(grant: Grant) -> None:
-    if not grant.roles or set(grant.roles) - set(ROLES):
-        raise bad_trust(f"A trust needs one or more of the roles {', '.join(r for r in ROLES if r != APPROVER)}.")
     if APPROVER in grant.roles:
         raise bad_trust("A workload is not a person, so it cannot be an approver.")
-    if RUNNER in grant.roles and not grant.environments:
-        raise bad_trust("A runner's trust needs --env.")
-    if ADMIN in grant.roles and grant.is_scoped:
-        raise bad_trust("An admin's trust cannot have a scope.")
-    if "" in (*grant.environments, *grant.jobs, *grant.customers):
-        raise bad_trust("A scope cannot hold an empty name.")
+    if faults := grant_faults(grant, "trust", [role for role in ROLES if role != APPROVER]):
+        raise bad_trust(" ".join(faults))
 
 
 def checked(accepted: Accepted) -> Accepted:

@@ -11,7 +11,7 @@ import pytest
 from sqlalchemy import select, update
 
 from configsvc.db.tables import metadata, sign_ins
-from configsvc.model.access import AuditQuery
+from configsvc.model.access import AuditQuery, Grant
 from configsvc.model.browser_login import challenge_for
 from tests.server.auth.test_oidc import approve, csrf, finish, start
 from tests.store.estate import FILES, PROD, codes, push
@@ -213,6 +213,24 @@ def test_a_person_is_one_approver_in_the_pages_and_in_ctx_and_logging_out_leaves
 
     request = hosted.direct.changes.get(1)
     assert (request.state, request.approved_by) == ("open", [ana.name])
+
+
+def test_a_person_cannot_approve_what_they_pushed_with_their_own_jwt(provider, hosted, issuer):
+    hosted.direct.changes.protect("Production", 1, "etl")
+    issuer.trust(hosted, grant=Grant(("editor",)), claims={"sub": "ana-*"})
+    push(hosted, issuer.jwt(sub=f"ana-{hosted.name}"), {PROD: "host: other.example.com\n"})
+
+    reply = hosted.request("POST", "changes/1/approve", Ana(provider, hosted).log_in(), json={})
+
+    assert codes(reply) == ["own-change"]
+
+
+def test_revoking_a_credential_by_its_text_says_how_to_end_it(ana, hosted):
+    token = ana.log_in()
+
+    reply = hosted.request("POST", "revocations", json={"token": token})
+
+    assert ("ctx token revoke oidc:NAME" in reply.text, token in reply.text) == (True, False)
 
 
 def test_a_credential_cannot_prolong_itself_through_the_pages(ana, hosted):
