@@ -1,5 +1,7 @@
 """List a process's own credentials. No wildcard in an allowance covers them, and a job inherits only some of them."""
 
+import os
+import sys
 from collections.abc import Mapping
 from functools import cache
 
@@ -27,15 +29,7 @@ _INHERITED = (
 """The OS variables that a job may need for its own work."""
 _PREFIXES = ("CTX_", "VAULT_", "PG")
 _PATH_ENDINGS = ("FILE", "_PATH", "_CREDENTIALS", "_CLIENT_KEY", "_CACHE")
-_PATHS = (
-    vault_logins.POD_JWT,
-    "~/.vault-token",
-    "~/.aws",
-    "~/.azure",
-    "~/.config/gcloud",
-    "~/.pgpass",
-    "~/.config/configsvc",
-)
+_PATHS = (vault_logins.POD_JWT, "~/.vault-token", "~/.aws", "~/.azure", "~/.config/gcloud", "~/.pgpass")
 
 
 def withheld_variables(environ: Mapping[str, str]) -> set[str]:
@@ -60,7 +54,15 @@ def credential_paths(environ: Mapping[str, str]) -> list[str]:
     # The file with the age key is left out, since no reference at all may read it.
     names = [name for name in (*WITHHELD, *_INHERITED) if name.endswith(_PATH_ENDINGS) and name != AGE_KEY_FILE]
     named = filter(None, (environ.get(name, "").strip() for name in (*names, *_of_plugins())))
-    return [*_PATHS, *named, *(path for path in _of_plugins() if path.startswith("~/"))]
+    return [*_PATHS, *login_folders(environ), *named, *(path for path in _of_plugins() if path.startswith("~/"))]
+
+
+def login_folders(environ: Mapping[str, str]) -> list[str]:
+    """Return the folders in which `ctx login` may have saved credentials. It now uses the first."""
+    home = environ.get("HOME") or os.path.expanduser("~")
+    usual = environ.get("LOCALAPPDATA", "") if sys.platform == "win32" else f"{home}/.config"
+    roots = environ.get("XDG_CONFIG_HOME", ""), usual
+    return [os.path.join(root, "configsvc", "logins") for root in roots if os.path.isabs(root)]
 
 
 @cache

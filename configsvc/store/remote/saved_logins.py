@@ -1,13 +1,12 @@
 """Keep the credentials of `ctx login`, in a private file for each project and server address."""
 
 import json
-import os
-import sys
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
 
 from configsvc.model.browser_login import origin
+from configsvc.model.credentials import login_folders
 from configsvc.model.problems import Problem, Refusal, Status
 
 
@@ -15,7 +14,7 @@ class SavedLogin:
     """The login for one project at these addresses, which are those of one server's replicas."""
 
     def __init__(self, environ: Mapping[str, str], urls: Sequence[str], project: str) -> None:
-        self._folder = _folder(environ)
+        self._folder = next(map(Path, login_folders(environ)), None)
         self._project = project
         self._urls = [origin(url) if url.count("/") == 2 else url for url in urls]
 
@@ -74,10 +73,3 @@ class SavedLogin:
 
     def _name(self, url: str) -> str:
         return f"{sha256(json.dumps([url, self._project]).encode()).hexdigest()[:32]}.json"
-
-
-def _folder(environ: Mapping[str, str]) -> Path | None:
-    home = environ.get("HOME") or os.path.expanduser("~")
-    usual = environ.get("LOCALAPPDATA", "") if sys.platform == "win32" else f"{home}/.config"
-    candidates = (environ.get("XDG_CONFIG_HOME", ""), usual)
-    return next((Path(folder, "configsvc", "logins") for folder in candidates if os.path.isabs(folder)), None)

@@ -3,6 +3,8 @@
 import pytest
 from pyrage import x25519
 
+from configsvc.server.fetch.own_credentials import is_own_credential
+from configsvc.store.remote.saved_logins import SavedLogin
 from tests.server.estate import FILES, LOAD, prod_db, refusal, values
 from tests.support.mock_kind import install
 from tests.support.servers import running_server
@@ -48,3 +50,13 @@ def test_the_wildcard_allows_the_other_files_of_that_folder(server, secrets):
 @pytest.mark.parametrize("pattern", ["*", "age.key"])
 def test_no_pattern_allows_the_key_of_the_sealed_values(server, secrets, pattern):
     assert refusal(fetch(server, secrets / "age.key", secrets / pattern)) == (422, "reads-key")
+
+
+@pytest.mark.parametrize("variables", [("HOME", "LOCALAPPDATA"), ("XDG_CONFIG_HOME",)], ids=["home", "xdg"])
+def test_a_saved_login_is_a_credential_wherever_it_is_kept(tmp_path, variables):
+    environ = dict.fromkeys(variables, str(tmp_path))
+    SavedLogin(environ, ["https://ctx.example.com"], "default").write("ctx_login_x")
+    (saved,) = tmp_path.rglob("*.json")
+    (tmp_path / "other").touch()
+
+    assert [is_own_credential(environ, tmp_path, file) for file in (saved, tmp_path / "other")] == [True, False]
