@@ -92,7 +92,8 @@ class Authenticator:
         if is_stored:
             now = self.uses[project, request_context.token_hash] = time.time()
             if token.expires and token.expires.timestamp() - now <= _WARNING_SECONDS:
-                request_context.expiry_header = b"ctx-token-expires", token.expires.isoformat().encode()
+                expiry = token.expires.isoformat() + ("; replaced" if token.replaced else "")
+                request_context.expiry_header = b"ctx-token-expires", expiry.encode()
         return state, token.caller
 
     async def _resolve(self, state: ProjectState, request_context: RequestContext) -> Token | None:

@@ -264,7 +264,9 @@ class Connection:
     def _warn_of_expiry(self, reply: Reply) -> None:
         expires = reply.headers.get("ctx-token-expires")
         if expires and (found := re.match(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d)", expires)):
-            message = f"The token expires on {found[1]} at {found[2]} UTC. An admin can run `ctx token rotate`."
+            is_replaced = expires.endswith("; replaced")
+            advice = "It was rotated, so use the new one" if is_replaced else "An admin can run `ctx token rotate`"
+            message = f"The token expires on {found[1]} at {found[2]} UTC. {advice}."
             self._warn(Problem("token-expiring", message, warning=True))
 
     def _with_server_named(self, url: str, refusal: Refusal) -> Refusal:

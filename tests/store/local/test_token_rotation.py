@@ -84,12 +84,12 @@ def test_an_overlap_never_extends_a_token(admin, hosted):
     assert statuses(hosted, old) == [401]
 
 
-def test_a_slip_changes_nothing_and_shows_no_token(admin, hosted):
+def test_a_mistake_changes_nothing_and_shows_no_token(admin, hosted):
     old = runner(hosted)
 
-    slips = [admin.run("token", "rotate", *given) for given in (["cj"], [old], ["ci", old], ["ci", "--overlap=never"])]
+    runs = [admin.run("token", "rotate", *given) for given in (["cj"], [old], ["ci", old], ["ci", "--overlap=never"])]
 
-    assert [(slip.status, old in slip.both) for slip in slips] == [(1, False), (1, False), (2, False), (2, False)]
+    assert [(run.status, old in run.both) for run in runs] == [(1, False), (1, False), (2, False), (2, False)]
     assert len(named(hosted)) == 1
 
 
@@ -119,6 +119,15 @@ def test_ctx_and_python_warn_once_from_14_days_before(hosted, folder, caplog, da
     assert [len(text.splitlines()) for text in (got.err, ran.err, caplog.text)] == [count] * 3
     assert [text.count("ctx token rotate") for text in (got.err, ran.err, caplog.text)] == [count] * 3
     assert ("ctx-token-expires" in hosted.request("GET", "rollouts", environ["CTX_TOKEN"]).headers) == bool(count)
+
+
+def test_a_replaced_token_is_not_told_to_rotate_again(hosted, folder):
+    environ = hosted.environ | {"CTX_TOKEN": runner(hosted, days=30)}
+    hosted.direct.admin.rotate_token("ci", timedelta(1), "etl")
+
+    warning = folder.ok("get", "host", "--env=Prod", env=environ).err
+
+    assert ("use the new one" in warning, "ctx token rotate" in warning) == (True, False)
 
 
 def test_metrics_count_expiring_tokens_until_they_are_rotated(hosted):
