@@ -1,6 +1,6 @@
 """Issue and open lease tickets, which let a runner ask the server to renew one lease.
 
-A ticket is encrypted, so any replica can accept it and none has to store it. It opens only for the token and the
+A ticket is encrypted, so any replica can accept it and none has to store it. It opens only for the caller and the
 environment that it was issued to, and it contains no credential, not even an encrypted one.
 """
 
@@ -13,8 +13,7 @@ from typing import NamedTuple
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from configsvc.model.access import WORKLOAD
-from configsvc.server.http.request_context import RequestContext
+from configsvc.model.access import Caller
 from configsvc.server.state_tracker import ProjectState
 
 _NONCE_BYTES = 12
@@ -29,15 +28,11 @@ class Ticket(NamedTuple):
 
 
 class Tickets:
-    def __init__(self, state: ProjectState, request_context: RequestContext, environment: str) -> None:
+    def __init__(self, state: ProjectState, caller: Caller, environment: str) -> None:
         # ETags use the same key, but never with this hash function.
         self._cipher = AESGCM(hmac.digest(state.access.etag_key, b"lease tickets", "sha3_256"))
-        token, holder = request_context.credential, request_context.token_hash
-        if token and token.name.startswith(WORKLOAD):  # Its JWT is replaced while it runs.
-            holder = f"{token.name} {token.created.isoformat()}"
-        elif token and holder in state.access.tokens:  # It may be rotated while it runs.
-            holder = json.dumps([token.name, token.grant])
-        self._holder = json.dumps([holder, environment.casefold()]).encode()
+        # The holder is a name and its rights, since a token, a JWT or a login may be replaced while a job runs.
+        self._holder = json.dumps([caller.name, caller.grant, environment.casefold()]).encode()
 
     def seal(self, ticket: Ticket) -> str:
         nonce = os.urandom(_NONCE_BYTES)

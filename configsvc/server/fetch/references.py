@@ -55,15 +55,13 @@ class ReferenceHandler:
             readings |= created
             tickets = [Ticket(reference.target, lease.id, lease.token.accessor) for reference, lease in held.items()]
         count(references_event(served, readings))
-        sealed = {
-            t.target: Tickets(state, request_context, fetch_request.selection.environment).seal(t) for t in tickets
-        }
+        sealed = {t.target: Tickets(state, caller, fetch_request.selection.environment).seal(t) for t in tickets}
         return _json({"readings": readings_to_json(readings), **({"tickets": sealed} if sealed else {})})
 
     async def renew(self, request_context: RequestContext, project: str, environment: str, sealed: str) -> Reply:
         state, caller = await self._authenticator.authenticate(request_context, project)
         require(caller, FETCH, environment)
-        ticket = Tickets(state, request_context, environment).open(sealed)
+        ticket = Tickets(state, caller, environment).open(sealed)
         if ticket is None:
             raise bad_request("This ticket was not issued to this token for this environment.")
         if not self._sources.allowed(state, environment, [Reference("vault", ticket.target)]):
