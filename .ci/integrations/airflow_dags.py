@@ -1,6 +1,7 @@
 """The DAGs of test_airflow.py. A task asserts what it can see itself, and leaves the rest in the test's folder."""
 
 import json
+import logging
 import os
 import time
 from datetime import timedelta
@@ -96,8 +97,11 @@ def cases():
         os.environ.update(CTX_TOKEN=token, CTX_URL=os.environ["CLOSED_URL"])
         runtime.loaded_backends()[0].options["timeout"] = 0.5
         found = [denied, failure_of(BaseHook.get_connection, "hr_db"), Variable.get("plain")]
-        found += [BaseHook.get_connection("logs").host, SecretsBackend(groups=["hr_db"]).get_connection("chat")]
-        save("outage", found)
+        handler = logging.Handler()
+        handler.emit = lambda record: found.append(BaseHook.get_connection("logs").host)
+        handler.handle(logging.makeLogRecord({}))
+        save("outage", [*found, SecretsBackend(groups=["hr_db"]).get_connection("chat")])
+        save("shared", failure_of(BaseHook.get_connection, "logs"))
         Variable.get("hr_db.host", "the default")
 
     values() >> sync("nightly") >> command

@@ -268,6 +268,7 @@ def test_a_failed_lookup_never_reaches_an_old_value(ran):
 
     assert denied.startswith("configsvc cannot look up the variable hr_db.host.")
     assert unreachable.startswith("configsvc cannot look up the connection hr_db.")
+    assert ran.saved("shared").startswith("configsvc cannot look up the connection logs.")
     assert ran.saved("values")["invalid"].startswith("configsvc cannot look up the variable misc.unreadable.")
     assert "configsvc cannot look up the variable hr_db.host." in ran.logs["outage"]
     assert re.search(r"Failed to import: \S*top_level.py|Error loading DAG from top_level.py: configsvc", parser_log)

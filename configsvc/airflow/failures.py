@@ -21,6 +21,7 @@ _IS_STARTED_BY_TASK = "AIRFLOW_CTX_DAG_ID" in os.environ
 
 _COMMANDS_THAT_FAIL = ("triggerer", "variables", "connections")
 _DAG_PARSERS = ("airflow.models.dagbag", "airflow.dag_processing.dagbag", "airflow.dag_processing.importers")
+_LOG_HANDLERS = ("logging:", "structlog.")
 _TASK_RUNNER = "airflow.models.taskinstance:_execute_task_with_callbacks"
 """Version 2 calls `pre_execute` and `post_execute` from here, without a current task."""
 
@@ -38,7 +39,7 @@ def stopping_on_failure(what: str, is_airflows_own: bool = False) -> Iterator[No
         message = f"configsvc cannot look up {what}. {_describe(failure)}"
     else:
         return
-    if is_airflows_own or not _may_fail():
+    if not _may_fail(is_airflows_own):
         log.error("%s Airflow will ask its next backend.", message)  # Version 3 would say so only when debugging.
         return
     raise _exception_class()(message)
@@ -59,15 +60,17 @@ def _describe(failure: Exception) -> str:
 
     if isinstance(failure, Refusal | BadValue):
         problems = errors(failure.problems) if isinstance(failure, Refusal) else [failure.problem]
-        return " ".join(filter(None, (t for p in problems for t in (p.variable and f"{p.variable}:", *p[1:3]))))
+        texts = (text for p in problems for text in (p.variable and f"{p.variable}:", p.message, p.hint))
+        return " ".join(filter(None, texts))
     place = traceback.extract_tb(failure.__traceback__)[-1]  # Its message could quote a secret.
     return f"There was an unexpected {type(failure).__name__} in {place.filename}, line {place.lineno}."
 
 
-def _may_fail() -> bool:
-    return (
-        runtime.current_task() is not None
-        or _IS_STARTED_BY_TASK
+def _may_fail(is_airflows_own: bool) -> bool:
+    if runtime.current_task() is not None:  # A task may use the connection for remote logging for its own work too.
+        return not (is_airflows_own and _is_called_from(*_LOG_HANDLERS))
+    return not is_airflows_own and (
+        _IS_STARTED_BY_TASK
         or any(command in _COMMANDS_THAT_FAIL for command in sys.argv[1:2])
         or _is_called_from(*_DAG_PARSERS, _TASK_RUNNER)
     )
