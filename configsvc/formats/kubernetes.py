@@ -15,6 +15,7 @@ from configsvc.formats.os_variables import os_name, size_checked_text
 from configsvc.formats.writing import WriteOptions, Writer, rendered_entries
 from configsvc.formats.yaml import entry
 from configsvc.model import limits
+from configsvc.model.passwords import holds_password
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.values import Value
 
@@ -35,7 +36,11 @@ def document(values: Mapping[str, Value], options: WriteOptions) -> str:
         objects["Secret"] = {}
     writer = Writer(lambda key, data: size_checked_text("kubernetes", key, data), _key)
     for key, value, text in rendered_entries(writer, values, options):
-        objects["Secret" if value.secret else "ConfigMap"][key] = text
+        kind = "Secret" if value.secret or holds_password(value.reveal()) else "ConfigMap"
+        if kind not in objects:
+            message = f"{key} seems to hold a password, which does not belong in a ConfigMap."
+            raise BadValue("holds-secret", message, "Mark the variable `secret: true`, or leave out --skip-secrets.")
+        objects[kind][key] = text
     return "---\n".join(_manifest(kind, name, texts) for kind, texts in objects.items())
 
 

@@ -30,6 +30,18 @@ def test_secrets_go_in_the_secret_and_nowhere_else():
     assert found["Secret"]["data"] == {"pw": b64encode("é".encode()).decode()}
 
 
+def test_a_password_inside_a_plain_value_never_goes_in_the_config_map():
+    values = values_of({"url": "ftp://etl:Zq8-hidden@files/x"})
+
+    found = objects(write("kubernetes", values))
+    with pytest.raises(Refusal) as caught:
+        write("kubernetes", values, WriteOptions(skip_secrets=True))
+
+    assert (found["ConfigMap"]["data"], list(found["Secret"]["data"])) == ({}, ["url"])
+    assert codes(caught.value.problems) == ["holds-secret"]
+    assert "Zq8" not in str(caught.value)
+
+
 def test_skipping_secrets_writes_no_secret_that_would_erase_the_stored_one(example):
     assert list(objects(example.ok(*EXPORT, "--job=load_employees", "--skip-secrets").out)) == ["ConfigMap"]
     assert objects(example.ok(*EXPORT, "--group=dwh_db").out)["Secret"]["data"] == {}
