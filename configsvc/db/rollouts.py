@@ -101,12 +101,11 @@ class RolloutLog:
         self.connection.execute(removing.values(state=REMOVED))
         renew_stamp(self.connection, self.project)
 
-    def pause(self, history: RolloutHistory, pause: Pause, entry: AuditEntry | None = None) -> None:
-        """Begin a pause. One that only continues another history's has no audit entry."""
+    def pause(self, history: RolloutHistory, pause: Pause, entry: AuditEntry) -> None:
         row = {"project": self.project, "rollout": history.id, "number": len(history.pauses)}
         row |= {"paused": pause.start, "run": pause.run, "stages": pause.stages}
         self.connection.execute(insert(rollout_pauses), row)
-        self._announce(*filter(None, [entry]))
+        self._announce(entry)
 
     def resume(self, history: RolloutHistory, entry: AuditEntry) -> None:
         paused = update(rollout_pauses).filter_by(project=self.project, rollout=history.id, resumed=None)
@@ -134,9 +133,9 @@ class RolloutLog:
             copying = self.backend.insert(rollout_successes).from_select(list(row), copies.where(row.stages < begun))
             self.connection.execute(copying.on_conflict_do_nothing())
 
-    def _announce(self, *entries: AuditEntry) -> None:
+    def _announce(self, entry: AuditEntry) -> None:
         renew_stamp(self.connection, self.project)
-        add_entries(self.backend, self.connection, self.project, entries)
+        add_entries(self.backend, self.connection, self.project, [entry])
 
     def _named(self, environment: str, name: str) -> ColumnElement[bool]:
         is_there = (_version.project == self.project) & (_version.folded_environment == environment.casefold())

@@ -122,10 +122,10 @@ class RolloutChange(NamedTuple):
     changes: tuple[Change, ...] = ()
     """What differs for a run that had the old version, apart from the diff's own changes."""
     covered: tuple[Change, ...] = ()
-    """Those of the diff's own changes that make no difference to a run that had the old version, by `change_key`."""
+    """Those of the diff's own changes that a run with the rollout does not get, by `change_key`."""
     jobs: tuple[str, ...] = ()
     unaffected_jobs: tuple[str, ...] = ()
-    """For a finished rollout, the jobs of its environment that get nothing different if they had it already."""
+    """The jobs that get nothing different with a rollout whose values move into the ordinary files or out of them."""
     has_ended: bool = False
     """Whether the latest version's `until` is known to have passed when the diff is made."""
 
@@ -137,7 +137,7 @@ class RolloutChange(NamedTuple):
     @property
     def hidden(self) -> tuple[Change, ...]:
         """Return the diff's own changes that the runs with this rollout do not get, now or later."""
-        return self.covered if self.kind in (AFFECTED, CHANGED) and not self.has_ended else ()
+        return self.covered if self.kind in (ADDED, AFFECTED, CHANGED) and not self.has_ended else ()
 
 
 class Move(NamedTuple):

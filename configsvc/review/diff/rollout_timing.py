@@ -1,6 +1,6 @@
 """Find how far the rollouts of a comparison have come, and warn of what therefore takes effect at once.
 
-This is only for people to read. Permissions and an approval's digest do not depend on it.
+Permissions and an approval's digest do not depend on this.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -69,20 +69,45 @@ def with_timing(
     return diff._replace(rollouts=tuple(timed(each) if may_read(each.environment) else each for each in diff.rollouts))
 
 
-def timing_warnings(diff: Diff) -> Iterator[Problem]:
-    """Warn where publishing a diff that has its timing does something else than its schedules suggest."""
+def stages_taken_back(diff: Diff, now: datetime) -> Iterator[Problem]:
+    """Find the edits that move runs which have a rollout into a stage that is due, but waits for something else."""
     for change in diff.rollouts:
-        for code, message, hint in _warnings(change):
+        old, new = change.old, change.new
+        if not (old and new) or change.has_ended or new.has_reached_everyone:
+            continue
+        due = new._replace(stages_begun=sum(stage.start <= now for stage in new.stages))
+        named = _audience(due) | _named(due)
+        is_rearranged = [(s.jobs, s.customers) for s in old.stages] != [(s.jobs, s.customers) for s in new.stages]
+        if is_rearranged and (_audience(old) - _audience(new)) & named:
+            message = (
+                f"This edit takes the rollout {change.name} away from runs that have it, because their stage would "
+                "wait for a resume or for successes."
+            )
+            hint = "Add stages after those that have begun. To take runs back, remove them or give a later `from`."
+            yield Problem("rollout-held", message, hint, environment=change.environment)
+
+
+def timing_warnings(diff: Diff, is_rollback: bool, requested: datetime | None = None) -> Iterator[Problem]:
+    """Warn where publishing a diff that has its timing does something else than its schedules suggest.
+
+    `requested` is when its change request was made.
+    """
+    for change in diff.rollouts:
+        for code, message, hint in _warnings(change, is_rollback, requested):
             yield Problem(code, message, hint, environment=change.environment, warning=True)
 
 
-def _warnings(change: RolloutChange) -> Iterator[tuple[str, str, str]]:
+def _warnings(change: RolloutChange, is_rollback: bool, requested: datetime | None) -> Iterator[tuple[str, str, str]]:
     name, old, new = change.name, change.old, change.new
     had, has = (_audience(summary) for summary in (old, new))
-    if change.kind in (ADDED, CHANGED) and has and (has - had or change.changes):
-        assert new
+    keeps_values = bool(change.jobs) and change.jobs == change.unaffected_jobs
+    if change.kind in (ADDED, CHANGED) and has and (has - had or change.changes) and not keeps_values:
+        assert new and new.stages_begun
+        # A first stage that was already due when it was submitted is taken to be meant to start at once.
+        has_waited = requested and requested < new.stages[new.stages_begun - 1].start
+        is_overtaken = not is_rollback and has - had and (new.stages_begun > 1 or has_waited)
         message = f"Stage {new.stages_begun} of the rollout {name} is due already, so this takes effect at once."
-        yield "rollout-begun", message, "For a later start, change its `from`."
+        yield "rollout-begun", message, "For a later start, change its `from`." if is_overtaken else ""
     if change.kind == ADDED and change.has_ended:
         yield "rollout-ended", f"The rollout {name} has ended already, so no run will get it.", "Change its times."
     if change.kind in (REMOVED, CHANGED) and had - has and not (new and new.has_reached_everyone):
@@ -100,5 +125,9 @@ def _audience(summary: RolloutSummary | None) -> set[tuple[str, str]]:
     """Return the jobs and customers of the stages in force. Everyone is one entry that stands for them all."""
     if summary and summary.has_reached_everyone:
         return {("everyone", "")}
+    return _named(summary)
+
+
+def _named(summary: RolloutSummary | None) -> set[tuple[str, str]]:
     stages = summary.stages[: summary.stages_begun or 0] if summary else ()
     return {("job", job) for s in stages for job in s.jobs} | {("customer", c) for s in stages for c in s.customers}

@@ -64,8 +64,14 @@ class RolloutSides(NamedTuple):
             return [c for c in compared.listed(job, intermediates) if any(_may_reach(s, c) for s in stages)]
 
         plain, lasting = comparison(old_without, new_without), comparison(old_with, new_with)
-        ordinary = rows(plain, self.old)
-        covered = [change for change in ordinary if not change.same_value and not lasting.differs(change)]
+        effect = comparison(new_without, new_with)
+
+        def is_covered(change: Change) -> bool:
+            is_set = self.new is not None and change.variable in self.new.settings.definitions
+            return not lasting.differs(change) or (is_set and effect.differs(change))
+
+        ordinary = rows(plain, self.old or self.new)
+        covered = [change for change in ordinary if not change.same_value and is_covered(change)]
         same = {_outcome(change) for change in ordinary}
         changes = [c for c in rows(lasting, self.old, self.new) if _outcome(c) not in same] if self.old else []
         found = RolloutChange(
@@ -81,13 +87,14 @@ class RolloutSides(NamedTuple):
             if not (changes or covered or jobs - plain.jobs()):
                 return None
             return found._replace(jobs=tuple(sorted(jobs)))
-        effect = comparison(new_without, new_with)
         old = self.old and _version(self.old, comparison(old_without, old_with))
         new = self.new and _version(self.new, effect)
         jobs = {name for version in (old, new) if version for stage in version.stages for name in stage.jobs_affected}
         values = rows(effect, self.new) if self.new else []
         if self.kind == FINISHED:
             found = found._replace(unaffected_jobs=tuple(sorted(plain.jobs() - lasting.jobs())))
+        elif self.kind == ADDED and covered:
+            found = found._replace(unaffected_jobs=tuple(sorted(jobs - lasting.jobs())))
         if job and job not in jobs and not (values or changes):
             return None
         return found._replace(old=old, new=new, values=tuple(values), jobs=tuple(sorted(jobs)))

@@ -246,7 +246,7 @@ class Changes(ChangeChecker):
             # The whole change is checked, also where it lies outside the reviewer's scope.
             checked = self._check(before, changes, stored.action == "rollback", OWNER)
             if request.state == OPEN:
-                checked = self._on_head(checked, number, stored.action == "rollback")
+                checked = self._on_head(checked, number, stored.action == "rollback", request.created)
         applicable = applicable_protections(approvals.protections, checked.diff)
         affected = affected_scope(checked.diff)
         protected = (*(item.environment for item in applicable), *_inherited_protections(applicable, checked))

@@ -22,14 +22,14 @@ from configsvc.model.change_requests import (
 )
 from configsvc.model.data import Data
 from configsvc.model.diff import AFFECTED, Diff, RolloutChange
-from configsvc.model.problems import Problem, Refusal
+from configsvc.model.problems import Problem, Refusal, refuse_errors
 from configsvc.model.progress import Progress
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision, nothing_published
 from configsvc.model.rollout_progress import EnvironmentProgress
 from configsvc.review.diff.compare import compare
 from configsvc.review.diff.effect import affected_environments
 from configsvc.review.diff.refactoring.summary import with_refactoring
-from configsvc.review.diff.rollout_timing import stage_reader, timing_warnings, with_timing
+from configsvc.review.diff.rollout_timing import stage_reader, stages_taken_back, timing_warnings, with_timing
 from configsvc.review.scope.affected import affected_by_edit
 from configsvc.review.sealing import key_changes
 from configsvc.review.secret_history import dropped_secrets
@@ -97,17 +97,21 @@ class ChangeChecker:
         cut_off = stranded_runner_warnings(checked, self._access, self._clock())
         return checked._replace(warnings=(*cut_off, *unallowed_key_warnings(checked, self._access), *checked.warnings))
 
-    def _on_head(self, checked: CheckedChange, head: int, is_rollback: bool) -> CheckedChange:
+    def _on_head(
+        self, checked: CheckedChange, head: int, is_rollback: bool, requested: datetime | None = None
+    ) -> CheckedChange:
         """Add what depends on the present: how far rollouts have come, and the state that a change to the head strands.
 
-        Refuse if it is unclear where state belongs.
+        Refuse if it is unclear where state belongs, or if an edit would hold back runs that have a rollout.
         """
         with self._requests.reading() as reader:
             stranded = StateMoves(reader, checked, is_rollback).warnings(head, self._caller.grant)
         grant, read = self._caller.grant, stage_reader(self._rollout_progress)
         checked = checked._replace(diff=with_timing(checked.diff, checked.old, checked.new, read, grant.covers))
         visible = visibility.without_hidden_rollouts(grant, checked.diff, checked.old, checked.new)
-        due = (problem for problem in timing_warnings(visible) if grant.covers(problem.environment or ""))
+        if not is_rollback:
+            refuse_errors(list(stages_taken_back(visible, self._clock())))
+        due = (one for one in timing_warnings(visible, is_rollback, requested) if grant.covers(one.environment or ""))
         return checked._replace(warnings=(*due, *stranded, *checked.warnings))
 
     def _with_rejection_warnings(self, checked: CheckedChange, changes: Edits, pusher: str) -> CheckedChange:

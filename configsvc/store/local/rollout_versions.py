@@ -6,6 +6,7 @@ from datetime import datetime
 from configsvc.db.rollouts import RolloutLog, StoredVersion
 from configsvc.documents.rollouts import Rollout
 from configsvc.documents.snapshot import Snapshot
+from configsvc.model.problems import Problem, Refusal
 from configsvc.model.rollout_progress import PUBLISHED
 from configsvc.resolve.rollout_progress import version_of
 from configsvc.review.diff.rollouts import meaning
@@ -32,18 +33,29 @@ def record_versions(log: RolloutLog, old: Snapshot, new: Snapshot, paths: Iterab
         log.lock()
         candidates = [] if key in before else [was for was in gone if is_renamed(was, stored)]
         former = max(candidates, key=lambda was: was.version.digest == stored.version.digest, default=None)
+        if key in before:
+            _require_same_progress(log, old.rollouts(key[0])[key[1]], new.rollouts(key[0])[key[1]])
         log.add(stored, PUBLISHED, now, log.find(former) if former else None)
-        if key in before and meaning(old.rollouts(key[0])[key[1]]) == meaning(new.rollouts(key[0])[key[1]]):
-            _keep_pause(log, before[key], stored, now)
     for stored in gone:
         log.remove(stored.environment, stored.version.name)
 
 
-def _keep_pause(log: RolloutLog, old: StoredVersion, new: StoredVersion, now: datetime) -> None:
-    """Keep a pause if an edit restores a text from another history. It changes no value, so nobody approves it."""
-    was, history = log.find(old), log.find(new)
-    if was and history and was.open_pause and not history.open_pause:
-        log.pause(history, was.open_pause._replace(start=now))
+def _require_same_progress(log: RolloutLog, old: Rollout, new: Rollout) -> None:
+    """Refuse an edit that changes nothing which a reviewer could see, yet switches to other pauses or successes."""
+    if meaning(old) != meaning(new):
+        return
+    was, history = log.find(stored_version(old)), log.find(stored_version(new))
+    if not (was and history) or was.progress(old.values_digest) == history.progress(new.values_digest):
+        return
+    if was.id != history.id:
+        why = "restores the text of an earlier rollout, which has other pauses or successes"
+        hint = "Add a comment to the file to keep this rollout's. To bring back the earlier one, cancel this one first."
+    elif old.description == new.description:
+        why = "writes the same values differently, so their successes would be counted separately"
+        hint = "Leave `set` as it is published, or change the description too, so that the edit is reviewed."
+    else:
+        return
+    raise Refusal(Problem("rollout-progress", f"This edit of the rollout {new.name} {why}.", hint, new.file))
 
 
 def _versions(snapshot: Snapshot, paths: set[str]) -> dict[tuple[str, str], StoredVersion]:

@@ -125,6 +125,38 @@ def test_a_change_that_a_rollout_hides_says_so(published):
     assert "~ db.host old -> other hidden from the runs that have the rollout move" in shown
 
 
+def test_rolling_back_a_finish_says_that_the_rollout_hides_the_old_value(published):
+    folder = published(rollout(second=PAST))
+    folder.ok("rollout", "finish", "move", "--env", "Prod")
+    folder.ok("push", "-m", "Finish")
+
+    result = folder.ok("rollback", "1")
+
+    assert "~ db.host new -> old hidden from the runs that have the rollout move" in lines(result)
+    assert "at once" not in result.both
+
+
+@pytest.mark.parametrize("before", [{}, rollout(value="earlier")], ids=["added", "changed"])
+def test_a_change_that_a_rollout_of_the_same_change_hides_says_so(published, before):
+    folder = published(before).write(rollout() | {DB: "host: other"})
+
+    assert "~ db.host old -> other hidden from the runs that have the rollout move" in lines(folder.ok("diff", "Prod"))
+    assert warnings(folder) == ["rollout-begun", "hidden-by-rollout"]
+
+
+def test_only_a_schedule_that_was_overtaken_gets_the_advice_to_start_later(published):
+    folder = published({})
+    folder.ok("rollout", "add", "move", "db.host=new", "--env", "Prod")
+    now = folder.ok("push", "-m", "Now").both
+    folder.ok("rollback", "1")
+    late = folder.write(rollout(second=PAST)).ok("push", "-m", "Late").both
+    folder.ok("rollback", "1")
+    restored = folder.ok("rollback", "4").both
+
+    assert all("takes effect at once" in text for text in (now, late, restored))
+    assert ["change its `from`" in text for text in (now, late, restored)] == [False, True, False]
+
+
 def test_a_rename_is_proved_only_if_the_rollout_keeps_its_schedule(published):
     folder = published(rollout())
     folder.ok("rename", "variable", "db.host", "server")

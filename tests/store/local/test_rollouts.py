@@ -185,9 +185,45 @@ def test_an_edit_that_needs_no_approval_ends_no_pause(store):
     store.project.changes.protect("Production", 1, "ann")
     store.run(1, GOT)
 
-    assert (store.publish({NEW: rollout()}), store.stages()) == (4, 1)
-    store.project.rollouts.resume("Production", "new", "bo")
-    assert store.stages() == 2
+    assert (refused(store.publish, {NEW: rollout()}), store.stages()) == ("rollout-progress", 1)
+    assert (store.publish({NEW: rollout(more="# A comment.")}), store.stages()) == (4, 1)
+
+
+@sqlite_only
+@pytest.mark.parametrize("is_cancelled", [True, False], ids=["earlier-rollout", "other-spelling"])
+def test_an_edit_that_needs_no_approval_switches_no_successes(store, is_cancelled):
+    first = rollout(successes=1, more="job: load\n")
+    store.publish({NEW: first})
+    store.run(0, GOT)
+    if is_cancelled:
+        store.publish({NEW: None})
+        store.publish({NEW: f"{first}# The second attempt."})
+    store.project.changes.protect("Production", 1, "ann")
+
+    edited = first if is_cancelled else first.replace("db.host", "host")
+    assert (refused(store.publish, {NEW: edited}), store.stages()) == ("rollout-progress", 1 if is_cancelled else 2)
+
+
+@sqlite_only
+def test_a_stage_is_inserted_during_a_pause_only_after_those_that_have_begun(store):
+    store.run(1, GOT)
+    stage = f"{{from: '{hour(1)}', customers: [globex]}}, "
+
+    assert refused(store.publish, {NEW: rollout().replace("stages: [", f"stages: [{stage}")}) == "rollout-held"
+    assert (store.publish({NEW: rollout().replace("[acme]}, ", f"[acme]}}, {stage}")}), store.stages()) == (2, 1)
+    assert store.publish({NEW: rollout().replace("acme", "globex")}) == 3
+
+
+@sqlite_only
+@pytest.mark.parametrize(("first", "is_advised"), [(2, False), (3, True)], ids=["meant-for-now", "overtaken"])
+def test_an_approval_advises_a_later_start_only_if_the_stage_fell_due_meanwhile(store, first, is_advised):
+    store.publish({NEW: None})
+    store.project.changes.protect("Production", 1, "ann")
+    store.publish({NEW: rollout("other", first=first)})
+    store.now = hour(4)
+
+    (warning,) = store.project.changes.approve(1, None, "bo").problems
+    assert (warning.code, bool(warning.hint)) == ("rollout-begun", is_advised)
 
 
 @sqlite_only
