@@ -167,3 +167,24 @@ def test_a_conflict_with_a_rollout_that_names_others_does_not_name_them(hosted, 
     result = folder.run("push", "-m", "Host", env=env)
 
     assert (result.status != 0, "globex" in result.both, hosted.direct.head().number) == (True, False, 1)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param({SHARED: FILES[SHARED].replace("host: new", "host: newer")}, id="changed"),
+        pytest.param({SHARED: f"set: {{db.host: new}}\nstages: [{{{PAST}, customers: [globex]}}]"}, id="now-hidden"),
+        pytest.param({OWN: f"set: {{db.mode: fast}}\nstages: [{{{PAST}, customers: [acme, globex]}}]"}, id="widened"),
+    ],
+)
+def test_a_narrow_pull_leaves_no_part_of_a_rollout_in_a_full_checkout(hosted, tmp_path, change):
+    folder, env = desk_of(hosted, tmp_path / "acme")
+    folder.ok("pull", env=hosted.environ)
+    before = folder.tree()
+    hosted.publish(change)
+
+    assert "cannot see all of it" in folder.run("pull", env=env).err
+    assert folder.tree() == before
+
+    folder.write(change).ok("pull", env=env)
+    assert all(folder.text(path) == hosted.direct.open_revision().snapshot.contents[path].decode() for path in change)

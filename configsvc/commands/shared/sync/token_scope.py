@@ -7,6 +7,8 @@ because the rest may be missing or stale and must not be mistaken for the whole 
 from typing import NamedTuple
 
 from configsvc.documents.contents import PARTIAL
+from configsvc.documents.layout import is_rollout
+from configsvc.documents.rollouts import OUT_OF_SCOPE
 from configsvc.model.access import Grant
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.revisions import Revision, content_hash
@@ -37,8 +39,19 @@ class TokenScope(NamedTuple):
         return {path: content for path, content in own if grant and not is_within(grant, path, content)}
 
     def replaced(self, files: Contents, part: Contents) -> dict[str, bytes]:
-        """Return the files with the token's part replaced. A rollout stays whole if the token sees no change in it."""
-        kept = {path: old for path, old in self.outside(files).items() if self._seen(path, old) == part.get(path)}
+        """Return the files with the token's part replaced. A rollout stays whole if the token sees no change in it.
+
+        Where the files also serve other jobs or customers, refuse to write a rollout that the token sees only in part.
+        """
+        outside = self.outside(files)
+        kept = {path: old for path, old in outside.items() if self._seen(path, old) == part.get(path)}
+        if outside and files.get(PARTIAL, self.mark) == self.mark:
+            copies = {path for path, new in part.items() if is_rollout(path) and OUT_OF_SCOPE.encode() in new}
+            lost = (copies | (outside.keys() - part.keys())) - kept.keys()
+            if paths := sorted(path for path in lost if files.get(path) != part.get(path)):
+                message = "Nothing is pulled: this rollout has changed, and the token cannot see all of it."
+                hint = "Update it with git first, use a token that sees all of it, or pull into a new folder."
+                raise Refusal(*(Problem("partial", message, hint, path) for path in paths))
         return self.marked({**part, **kept})
 
     def marked(self, documents: Contents) -> dict[str, bytes]:
