@@ -93,6 +93,9 @@ def copy(
     start, end = offered.environment(source).name, before.environment(target).name
     if offered is before and start == end:
         raise _usage_error(f"{end} cannot be promoted to itself.")
+    if owner.customer in offered.customers(start) and owner.customer not in before.customers(end):
+        hint = f"Add it first, with `ctx set VARIABLE=VALUE --env {end} --customer {owner.customer}`."
+        raise Refusal(Problem("unknown-customer", f'There is no customer "{owner.customer}" in {end}.', hint))
     old, new = offered, before
     if published and names is not None and owner == EVERYONE:
         old, new = subsets_for_variables(names, offered, before)

@@ -51,3 +51,13 @@ def test_a_customers_editor_rolls_back_and_promotes_only_its_own(server, tmp_pat
     refused = desk.run("rollback", "1", "--customer=acme", env=env)
     assert refused.status != 0
     assert "globex" not in refused.both
+
+
+def test_promoting_a_customer_that_the_target_lacks_says_how_to_add_it(folder):
+    folder.write(FILES | {"environments/Dev.yaml": ""})
+    promote = "promote", "Test", "Dev", "--customer=acme"
+
+    assert "`ctx set VARIABLE=VALUE --env Dev --customer acme`" in folder.run(*promote).err
+    folder.ok("set", "db.host=any", "--env=Dev", "--customer=acme")
+    folder.ok(*promote)
+    assert folder.ok("get", "db.host", "--env=Dev", "--customer=acme").out == "tested\n"
