@@ -62,3 +62,5 @@ def _entry(entry: LogEntry) -> Iterator[str]:
         named = [f"{version.group} v{version.version}" if version.group else "its settings" for version in versions]
         more = [f"{len(named) - _MAX_GROUPS} more"] if len(named) > _MAX_GROUPS else []
         yield styled(printable(f"    {environment}: {', '.join(named[:_MAX_GROUPS] + more)}"), dim=True)
+    for edit in entry.rollouts or ():
+        yield styled(printable(f"    {edit.environment}: rollout {edit.name} {edit.kind}"), dim=True)

@@ -80,10 +80,19 @@ class Tag(NamedTuple):
     author: str
 
 
+class RolloutEdit(NamedTuple):
+    environment: str
+    name: str
+    kind: str
+    """`added`, `changed` or `removed`."""
+
+
 class LogEntry(NamedTuple):
     revision: Revision
     tags: tuple[str, ...]
     versions: tuple[GroupVersion, ...]
+    rollouts: tuple[RolloutEdit, ...] | None = None
+    """Present if it edits rollouts, unless the token is limited to certain jobs or customers."""
 
 
 class RevisionSummary(NamedTuple):

@@ -273,7 +273,7 @@ _ENVIRONMENT_NAMES = Member(
 _EXCEPTIONS: dict[type, dict[str, Member | None]] = {
     Problem: dict.fromkeys(Problem._fields - Problem("", "").record().keys(), _OMITTED),
     Revision: {"number": Member("revision")},
-    LogEntry: {"revision": _INLINE, "versions": Member("groups")},
+    LogEntry: {"revision": _INLINE, "versions": Member("groups"), "rollouts": Member(optional=True)},
     Blamed: {"revision": _INLINE, "removed": _OMITTED},
     Identity: {"grant": _INLINE},
     Token: {"grant": _INLINE},

@@ -42,6 +42,7 @@ from configsvc.store.local.permissions import (
 )
 from configsvc.store.local.publishing import Publisher
 from configsvc.store.local.revisions import check_tag_name, find_revision
+from configsvc.store.local.rollout_edits import with_rollout_edits
 from configsvc.store.local.rollouts import ProjectRollouts
 from configsvc.store.local.runs import ProjectRuns
 from configsvc.store.local.snapshot_cache import RevisionSnapshot, open_revision
@@ -186,6 +187,8 @@ class Project:
         entries = self._history.log(environment, group, limit, grant, with_versions, among, self._former_names(group))
         if not entries:
             self._check_names(environment, group)
+        elif with_versions and not grant.is_narrow:
+            entries = with_rollout_edits(self._history, entries)
         revisions = self._visible([entry.revision for entry in entries])
         return [entry._replace(revision=revision) for entry, revision in zip(entries, revisions, strict=True)]
 
