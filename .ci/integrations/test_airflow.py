@@ -106,6 +106,25 @@ from airflow.models import Variable  # A DAG file.
 with patch.dict(os.environ, CTX_TOKEN="ctx_" + "x" * 43):
     Variable.get("hr_db.host")
 """
+PRINTING = """\
+import sys
+try:
+    from airflow.sdk import Variable, dag, task
+except ImportError:
+    from airflow.decorators import dag, task
+    from airflow.models import Variable
+
+@task
+def show():
+    print("out", Variable.get("hr_db.password"))
+    print("err", Variable.get("hr_db.password"), file=sys.stderr)
+
+@dag(schedule=None)
+def printing():
+    show()
+
+printing()
+"""
 
 
 def publish(server):
@@ -214,6 +233,9 @@ def ran(request, server, tmp_path_factory, loopback_only):
     logs = {path.parent.name.removeprefix("task_id="): "" for path in home.glob("logs/dag_id=*/*/*/*.log")}
     return SimpleNamespace(
         folder=folder,
+        airflow=lambda *words: subprocess.run(
+            [airflow, *words], env=environ, cwd=folder, capture_output=True, text=True
+        ),
         project=project,
         query=lambda sql: query(home, sql),
         saved=lambda name: json.loads((folder / f"{name}.json").read_text()),
@@ -293,3 +315,13 @@ def test_each_try_is_a_run_and_only_a_success_moves_state(ran):
 
     assert [(run.status, run.revision) for run in runs(ran, "sync")] == [(0, 1), (1, 1)]
     assert [(row.name, row.value) for row in state] == [("mark", 20)]
+
+
+def test_a_test_of_a_dag_masks_what_its_tasks_print(ran):
+    (ran.folder / "home/dags/printing.py").write_text(PRINTING)
+
+    tested = ran.airflow("dags", "test", "printing")
+
+    assert "out ***" in tested.stdout, tested.stdout + tested.stderr
+    assert "err ***" in tested.stdout + tested.stderr
+    assert CANARY not in tested.stdout + tested.stderr

@@ -47,7 +47,7 @@ def stopping_on_failure(what: str, is_airflows_own: bool = False) -> Iterator[No
 
 def refuse_in_api_server(what: str) -> None:
     """Raise if a worker asked the API server, which can neither mask the answer nor take it from the run's revision."""
-    if _is_called_from("airflow.api_fastapi.execution_api"):
+    if runtime.is_called_from("airflow.api_fastapi.execution_api"):
         message = (
             f"configsvc does not give {what} through the API server. Either the worker lacks this backend, or the name "
             "was published after the DAG run had started."
@@ -68,22 +68,16 @@ def _describe(failure: Exception) -> str:
 
 def _may_fail(is_airflows_own: bool) -> bool:
     if runtime.current_task() is not None:  # A task may use the connection for remote logging for its own work too.
-        return not (is_airflows_own and _is_called_from(*_LOG_HANDLERS))
+        return not (is_airflows_own and runtime.is_called_from(*_LOG_HANDLERS))
     return not is_airflows_own and (
         _IS_STARTED_BY_TASK
         or any(command in _COMMANDS_THAT_FAIL for command in sys.argv[1:2])
-        or _is_called_from(*_DAG_PARSERS, _TASK_RUNNER)
+        or runtime.is_called_from(*_DAG_PARSERS, _TASK_RUNNER)
     )
 
 
 def _exception_class() -> type[BaseException]:
-    if runtime.is_version_2() and _is_called_from(*_DAG_PARSERS):
+    if runtime.is_version_2() and runtime.is_called_from(*_DAG_PARSERS):
         # Of the exceptions that pass the backends, only this one becomes an import error and spares the parser.
         return type(LookupFailed.__name__, (LookupFailed, runtime.airflow_exception("AirflowTaskTimeout")), {})
     return runtime.airflow_exception("AirflowSecretsBackendAccessDenied") or LookupFailed
-
-
-def _is_called_from(*places: str) -> bool:
-    """Return whether the stack has a function whose `MODULE:NAME` starts with one of the places."""
-    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-    return any(f"{frame.f_globals.get('__name__')}:{frame.f_code.co_name}".startswith(places) for frame in frames)

@@ -3,12 +3,13 @@
 import json
 import os
 import sys
+import traceback
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import cache
 from importlib import import_module
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 from urllib.parse import quote
 
 import airflow
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 
 _MIN_PART_LENGTH = 4
 """A shorter part of a secret, such as a JSON key file's brace, is not masked by itself."""
+
+_DAG_TESTS = ("airflow.models.dag:_run_task", "airflow.sdk.definitions.dag:_run_task")
+"""Where `airflow dags test` and `dag.test()` run a task, in versions 2 and 3."""
 
 _masked: set[str] = set()
 
@@ -29,6 +33,32 @@ class Task(NamedTuple):
     start: datetime
     """When its DAG run started."""
     identity: tuple[object, ...]
+
+
+class _MaskedStream:
+    """Standard output or error without the secrets. Airflow's own RedactedIO lacks a stream's other attributes."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        masked = text
+        for secret in sorted(_masked, key=len, reverse=True):
+            masked = masked.replace(secret, "***")
+        self._stream.write(masked)
+        return len(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        self.write("".join(lines))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def is_called_from(*places: str) -> bool:
+    """Return whether the stack has a function whose `MODULE:NAME` starts with one of the places."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any(f"{frame.f_globals.get('__name__')}:{frame.f_code.co_name}".startswith(places) for frame in frames)
 
 
 def is_version_2() -> bool:
@@ -118,3 +148,12 @@ def mask(secrets: Iterable[str]) -> None:
     if texts:
         # Without a name, it masks whatever the variable is called. Version 3's also tells the task's supervisor.
         _imported("mask_secret", "airflow.utils.log.secrets_masker", "airflow.sdk.log")(sorted(texts))
+        _mask_printed_text()
+
+
+def _mask_printed_text() -> None:
+    """Mask what a task prints in a test of its DAG, where Airflow does not send that through the task's log."""
+    if is_called_from(*_DAG_TESTS):
+        for name in ("stdout", "stderr"):
+            if not isinstance(stream := getattr(sys, name), _MaskedStream):
+                setattr(sys, name, _MaskedStream(stream))
