@@ -36,6 +36,15 @@ def test_trusts_are_added_listed_removed_and_audited_through_a_server(server, fo
     assert addition["detail"]["claims"] == {"sub": "nightly"}
 
 
+@pytest.mark.parametrize("issuer", ["https://issuer.test", "https://issuer.test/"], ids=["same", "with-a-slash"])
+def test_a_trust_that_could_never_apply_is_refused(published, issuer):
+    published.ok(*ADD, CLAIM)
+
+    result = published.run("trust", "add", "second", f"--issuer={issuer}", "--audience=ctx", "--role=editor", CLAIM)
+
+    assert "The trust ci accepts the same JWTs already." in result.err
+
+
 REFUSED = {
     "no-claim": ([], "needs a claim"),
     "everything": (["--claim=sub=*", "--claim=ref=*:*"], "needs a claim"),

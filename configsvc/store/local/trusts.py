@@ -42,7 +42,7 @@ class ProjectTrusts:
             if any(other.name == name for other in others):
                 hint = "Choose another name, or remove that one first."
                 raise Refusal(Problem("exists", f"There is a trust called {name} already.", hint))
-            if same := next((other for other in others if other.accepted == accepted), None):
+            if same := next((other for other in others if _is_same(other.accepted, accepted)), None):
                 hint = "A workload gets only one trust's rights. Remove that one, or use another audience."
                 raise Refusal(Problem("exists", f"The trust {same.name} accepts the same JWTs already.", hint))
             if len(others) >= MAX_TRUSTS:
@@ -62,3 +62,7 @@ class ProjectTrusts:
         entry = AuditEntry(self._clock(), self._caller.name or author, "trust-remove", detail={"name": name})
         with self._access.changing(entry) as connection:
             delete_trust(connection, self._project, name)
+
+
+def _is_same(one: Accepted, other: Accepted) -> bool:
+    return one.has_issuer(other.issuer) and one._replace(issuer=other.issuer) == other
