@@ -139,6 +139,6 @@ def ctx() -> None:
 
     \b
     Example:
-      ctx init demo && cd demo
       ctx export --env Production
+      ctx run --env Production --job load_employees -- ./load_employees.sh
     """

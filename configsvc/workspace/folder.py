@@ -25,9 +25,10 @@ def require(start: Path) -> "Workspace":
     raise no_workspace()
 
 
-def no_workspace() -> Refusal:
+def no_workspace(alternative: str = "") -> Refusal:
     message = "There is no workspace here: neither this folder nor a parent holds schemas/ and environments/."
-    return Refusal(Problem("no-workspace", message, "Name one with -C DIR, or start one with `ctx init`."))
+    hint = f"Name one with -C DIR, or start one with `ctx init`. {alternative}"
+    return Refusal(Problem("no-workspace", message, hint.rstrip()))
 
 
 class Workspace:

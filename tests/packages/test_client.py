@@ -147,6 +147,15 @@ def test_what_it_lacks_says_what_to_install(client, folder, args, subject):
     assert_says_what_to_install(client(*args), subject)
 
 
+def test_the_helps_examples_are_commands_that_it_has(client):
+    assert {"export"} <= set(re.findall(r"(?m)^ +ctx (\S+)", client("--help").out)) <= CLIENT_COMMANDS
+
+
+@pytest.mark.parametrize("args", [["export"], ["run", "--", "true"]], ids=["export", "run"])
+def test_a_runner_that_names_no_server_is_told_to(client, args):
+    assert "set CTX_URL" in client(*args).err
+
+
 def test_a_database_is_refused_without_its_address(client):
     result = client("export", CTX_DATABASE_URL="host=db password=canary")
 

@@ -200,7 +200,7 @@ class Stores:
     def files(self) -> Workspace:
         """Return the workspace, or raise Refusal if there is none."""
         if self.workspace is None:
-            raise no_workspace()
+            raise no_workspace("" if self.is_named else "To use a server, set CTX_URL.")
         return self.workspace
 
     def refuse_missing_store_name(self) -> None:

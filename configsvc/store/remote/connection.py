@@ -344,7 +344,10 @@ def unreadable() -> Refusal:
 
 
 def _no_token(message: str) -> Refusal:
-    hint = "Set CTX_TOKEN, or CTX_TOKEN_FILE to a file that holds it. `ctx token create` makes one. Or run `ctx login`."
+    hint = (
+        "Set CTX_TOKEN, or CTX_TOKEN_FILE to a file that holds it. `ctx token create` makes one. A workload can set "
+        "CTX_IDENTITY_TOKEN_FILE instead, and a person can run `ctx login`."
+    )
     return Refusal(Problem("no-token", message, hint, status=Status.DENIED))
 
 

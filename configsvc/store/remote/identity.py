@@ -30,6 +30,9 @@ def identity_token(environ: Mapping[str, str]) -> str:
         with Path(file).open("rb") as stream:
             text = decode_file(stream.read(4 * MAX_JWT_LENGTH)).text.strip()
     except OSError as failure:  # Its name is left out, as it may be the JWT itself.
+        if _is_jwt(file.strip()):
+            message = f"{IDENTITY_FILE} holds a JWT, not the name of a file."
+            raise _no_identity(message, "Put the JWT in CTX_TOKEN instead.") from None
         raise _no_identity(f"The file in {IDENTITY_FILE} cannot be read: {failure.strerror}.", hint) from None
     except BadValue:
         text = ""

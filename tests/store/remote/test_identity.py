@@ -58,7 +58,8 @@ def test_errors_name_the_cause_and_never_the_jwt(folder, environ, issuer, file):
         (jwt, file, "the audience 'vault'"),
         (f'{{"value": "{jwt}"}}', file, "something other than one JWT"),
         ("", file, "something other than one JWT"),
-        ("", jwt, "cannot be read"),
+        ("", jwt, "Put the JWT in CTX_TOKEN"),
+        ("", "", "A workload can set CTX_IDENTITY_TOKEN_FILE"),
     ):
         file.write_text(content)
         result = folder.run(*GET, env=environ | {"CTX_IDENTITY_TOKEN_FILE": str(given)})
