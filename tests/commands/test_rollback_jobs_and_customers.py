@@ -61,3 +61,30 @@ def test_promoting_a_customer_that_the_target_lacks_says_how_to_add_it(folder):
     folder.ok("set", "db.host=any", "--env=Dev", "--customer=acme")
     folder.ok(*promote)
     assert folder.ok("get", "db.host", "--env=Dev", "--customer=acme").out == "tested\n"
+
+
+def test_a_job_and_a_customer_are_rolled_back_and_promoted_in_a_protected_environment(server, tmp_path):
+    job, acme = "environments/Prod/jobs/load.yaml", "environments/Prod/customers/acme.yaml"
+    schema = {"schemas/db.yaml": "variables: {host: {default: old}, mode: {default: plain}}"}
+    hosted = server.project().publish(FILES | schema | {job: "mode: early"})
+    hosted.publish({job: "mode: late"}).publish({acme: "db.host: second"})
+    hosted.direct.changes.protect("Prod", 1, "admin")
+    desk = Folder(tmp_path / "desk")
+    editor, approver = (hosted.environ | {"CTX_TOKEN": hosted.new_token(role)} for role in ("editor", "approver"))
+
+    def values():
+        asked = "get", "--env=Prod", "--at=head", "--job=load", "--customer=acme"
+        return [desk.ok(*asked, name, env=hosted.environ).out.strip() for name in ("mode", "host")]
+
+    def approved(request, *arguments):
+        before = values()
+        assert desk.run(*arguments, env=editor).status == 5  # It waits for approval.
+        assert values() == before
+        desk.ok("change", "approve", request, env=approver)
+        return values()
+
+    assert approved("1", "rollback", "2", "--customer=acme") == ["late", "first"]
+    assert approved("2", "rollback", "1", "--job=load") == ["early", "first"]
+    desk.ok("pull", env=editor)
+    desk.ok("promote", "Test", "Prod", "--customer=acme", env=editor)
+    assert approved("3", "push", "-m", "Promote") == ["plain", "tested"]  # Both are as in Test.
