@@ -45,6 +45,9 @@ def alert(context):
 def cases():
     @task
     def values():
+        misspelt = (SecretsBackend("Production", groups="hr_bd", **more) for more in ({}, {"job": "sync"}))
+        similar = SecretsBackend("Production", groups="hr_db").get_variable("hr_db2.host")
+        save("groups", [*(failure_of(backend.get_variable, "hr_db.host") for backend in misspelt), similar])
         awkward = json.loads((FOLDER / "awkward.json").read_text())
         connection = BaseHook.get_connection("hr_db")
         save(

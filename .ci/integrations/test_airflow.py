@@ -296,6 +296,13 @@ def test_a_failed_lookup_never_reaches_an_old_value(ran):
     assert re.search(r"Failed to import: \S*top_level.py|Error loading DAG from top_level.py: configsvc", parser_log)
 
 
+def test_a_misspelt_name_in_groups_is_refused_and_a_similar_one_falls_through(ran):
+    *misspelt, similar = ran.saved("groups")
+
+    assert ['Did you mean "hr_db"?' in message for message in misspelt] == [True, True]
+    assert similar is None
+
+
 def test_an_outage_spares_plain_variables_remote_logging_and_alerts(ran):
     assert [*ran.saved("outage")[2:], ran.saved("alert")] == ["one", "logs", None, "chat"]
 

@@ -95,9 +95,28 @@ class SecretsBackend(BaseSecretsBackend):  # type: ignore[misc]
         return answer
 
     def _may_have(self, group: str) -> bool:
+        from configsvc.model.problems import closest
         from configsvc.model.variables import GROUP_NAME
 
-        return group in self._groups if self._groups else re.fullmatch(GROUP_NAME, group) is not None
+        if not self._groups:
+            return re.fullmatch(GROUP_NAME, group) is not None
+        if group not in self._groups and (listed := closest(group, self._groups)):
+            self._refuse_unknown(listed)
+        return group in self._groups
+
+    def _refuse_unknown(self, listed: str) -> None:
+        """Refuse a misspelt name in `groups`, which would leave the right one to the next backend."""
+        from configsvc.model.problems import Refusal, refuse_errors, unknown
+        from configsvc.model.variables import group_of
+
+        with self._own_lock(), stopping_on_failure(f"the group {listed} of the backend's `groups`"):
+            try:
+                plan = self._lookup().plan
+            except Refusal as refusal:  # An outage must not affect a name that is not listed.
+                refuse_errors(problem for problem in refusal.problems if problem.code == "unknown-group")
+                return
+            if listed not in (known := {*map(group_of, plan.entries), *dict(plan.connections)}):
+                raise Refusal(unknown("group", listed, known))
 
     def _text(self, lookup: "Lookup", key: str) -> str:
         from configsvc.model.data import as_text
