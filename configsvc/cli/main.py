@@ -140,5 +140,5 @@ def ctx() -> None:
     \b
     Example:
       ctx export --env Production
-      ctx run --env Production --job load_employees -- ./load_employees.sh
+      ctx run --env Production --job load_employees -- printenv jdbc_url
     """

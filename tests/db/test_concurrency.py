@@ -35,7 +35,7 @@ def start(database_url):
 def whole_revisions(history):
     """Their messages, once each is known to have all its parts, with nothing left of any other."""
     log = history.log(None, None, 10_000)[::-1]
-    for number, (revision, _, versions) in enumerate(log, 1):
+    for number, (revision, _, versions, _) in enumerate(log, 1):
         assert revision.message == f"{number} {revision.author}"
         assert files(history, number) == dict.fromkeys("ab", revision.message.encode())
         assert revision.digest == tree_digest(history.tree(number))

@@ -10,7 +10,16 @@ from hypothesis import strategies as st
 from configsvc.db.queries import OPEN, anchor, anchors_around
 from configsvc.model.access import Grant
 from configsvc.model.problems import Refusal
-from configsvc.model.revisions import Authorship, GroupVersion, Revision, Tag, Touched, content_hash, tree_digest
+from configsvc.model.revisions import (
+    Authorship,
+    GroupVersion,
+    LogEntry,
+    Revision,
+    Tag,
+    Touched,
+    content_hash,
+    tree_digest,
+)
 from tests.db.histories import ANN, NOON, files, push
 
 HOUR = timedelta(hours=1)
@@ -105,7 +114,7 @@ def test_projects_share_nothing(database, history):
     other = database.history("other")
     made = push(other, {"a": b"theirs"}, [Touched("P", "g")])
 
-    assert other.log("P", None, 10) == [(made, (), (GroupVersion("P", "g", 1),))]
+    assert other.log("P", None, 10) == [LogEntry(made, (), (GroupVersion("P", "g", 1),))]
     assert other.contents([content_hash(b"mine")]) == other.sources(0) == other.last_changes("P", "g", ["x"]) == {}
     assert (files(history, 1), files(other, 1), other.tags()) == ({"a": b"mine"}, {"a": b"theirs"}, [])
 
@@ -175,7 +184,7 @@ def test_any_text_comes_back_exactly(database, odd):
     made = push(history, {odd: b"1"}, [Touched(odd, odd, (odd,))], NOON, Authorship(odd, odd, odd, odd), odd)
     history.add_tag(odd, 1, odd, NOON)
 
-    assert history.log(odd, odd, 1) == [(made, (odd,), (GroupVersion(odd, odd, 1),))]
+    assert history.log(odd, odd, 1) == [LogEntry(made, (odd,), (GroupVersion(odd, odd, 1),))]
     assert (files(history, 1), history.sources(0), history.contents([odd])) == ({odd: b"1"}, {odd: 1}, {})
     assert history.last_changes(odd, odd, [odd]) == {odd: made}
 

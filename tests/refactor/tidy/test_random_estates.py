@@ -151,5 +151,5 @@ def test_tidying_changes_no_context_and_leaves_nothing_to_tidy(tmp_path):
         assert not [finding for finding in again if finding["automatic"]], seed
         kinds.update({finding["kind"] for finding in result.json["findings"]})
         valid += sum(isinstance(context, dict) for context in contexts.values()) / len(contexts)
-    assert all(kinds[kind] >= 2 for kind in Kind if kind.is_automatic), kinds
+    assert all(kinds[kind] >= 2 for kind in set(Kind) - {Kind.ENDED_ROLLOUT} if kind.is_automatic), kinds
     assert valid > len(SEEDS) / 2

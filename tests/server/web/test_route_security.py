@@ -68,7 +68,7 @@ def state(project):
         store.head(),
         store.changes.list(),
         store.changes.protections(),
-        store.admin.tokens(),
+        [token._replace(last_used=None) for token in store.admin.tokens()],
         store.admin.allowances(),
     )
 

@@ -82,7 +82,7 @@ def test_a_run_outlives_its_jwt(folder, hosted, environ, issuer, file):
     ctx, expired = shlex.quote(CTX), shlex.quote(issuer.jwt(seconds=-3600))
     script = f"""
         test -z "$CTX_IDENTITY_TOKEN_FILE" && {ctx} return last_id=7 || exit 1
-        for attempt in $(seq 20); do {ctx} runs list | grep -q running && break; done
+        for attempt in $(seq 20); do {ctx} runs list 2>&1 | grep -q running && break; done
         echo {expired} > {shlex.quote(str(file))}
     """
     result = folder.spawn("run", "--env=Production", "--job=load", "--", "sh", "-c", script, env=environ, timeout=120)
