@@ -19,7 +19,7 @@ from configsvc.model.problems import BadValue, Refusal
 from configsvc.model.rollouts import stages_from_text
 from configsvc.resolve.plan import Selection
 from configsvc.server.fetch.posted_inputs import PostedInputs
-from configsvc.server.fetch.request import Envelope, Export, FetchRequest, StageCounts
+from configsvc.server.fetch.request import ENVELOPE, Export, FetchRequest, StageCounts
 from configsvc.server.http.replies import bad_request, malformed
 from configsvc.server.settings import GROUPS, NAMES, WAIT_SECONDS
 from configsvc.store.local.revisions import parse_time
@@ -100,7 +100,7 @@ class ContextQuery(_Query):
             raise bad_request("`name` is for the kubernetes format.")
         selection = self.selection(environment, self.group)
         options = options._replace(name=self.name, context_names=selection.names, skip_secrets=self.skip_secrets)
-        form = Export(self.format.value, options) if self.format else Envelope()
+        form = Export(self.format.value, options) if self.format else ENVELOPE
         sets = tuple((text.partition("=")[0], text.partition("=")[2]) for text in self.set)
         return FetchRequest(
             project, selection, form, self.at, self.qualify, sets, now=self.time(), skip_secrets=self.skip_secrets

@@ -71,8 +71,7 @@ class FetchRequest(NamedTuple):
     skip_secrets: bool = False
 
 
-@dataclass(frozen=True)
-class Envelope:
+class _Envelope:
     """The default format: a JSON object with the values and the names of the secrets."""
 
     def write(self, project: str, context: Context) -> ResponseBody:
@@ -81,6 +80,10 @@ class Envelope:
         if context.warnings:
             rest["warnings"] = [warning.record() for warning in context.warnings]
         return json_body(json_prefix(project, context.environment), f',"values":{{{values}}},{as_json(rest)[1:]}\n')
+
+
+ENVELOPE = _Envelope()
+"""There is only one, so that a cache key with it is quick to hash and compare."""
 
 
 @dataclass(frozen=True)

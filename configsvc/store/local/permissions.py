@@ -20,6 +20,7 @@ _ROLES = {
     COMMENT: (EDITOR, APPROVER),
     ADMINISTER: (),
 }
+_ROLES_WITH_ADMIN = {action: frozenset((ADMIN, *roles)) for action, roles in _ROLES.items()}
 
 
 def grant_faults(grant: Grant, holder: str, roles: Sequence[str] = ROLES) -> list[str]:
@@ -37,7 +38,7 @@ def may(caller: Caller, action: str) -> bool:
     """Return whether one of the caller's roles allows an action, ignoring the scope."""
     if action == APPROVE and (caller.name or "").startswith(WORKLOAD):
         return False
-    return any(role in (ADMIN, *_ROLES[action]) for role in caller.grant.roles)
+    return not _ROLES_WITH_ADMIN[action].isdisjoint(caller.grant.roles)
 
 
 def may_in(caller: Caller, action: str, selection: Selection) -> bool:
@@ -77,9 +78,10 @@ def require_tagging(caller: Caller) -> None:
 def require_selection(caller: Caller, action: str, selection: Selection) -> None:
     """Refuse unless the caller may take the action for this environment, job and customer."""
     require(caller, action, selection.environment)
-    require_job_and_customer(caller, selection.job, selection.customer)
-    if caller.grant.is_narrow and selection.groups:
-        raise denied("cannot ask by group", "It is for certain jobs or customers.", caller)
+    if caller.grant.is_narrow:
+        require_job_and_customer(caller, selection.job, selection.customer)
+        if selection.groups:
+            raise denied("cannot ask by group", "It is for certain jobs or customers.", caller)
 
 
 def require_job_and_customer(caller: Caller, job: str | None, customer: str | None) -> None:

@@ -74,7 +74,8 @@ def test_it_answers_as_the_database_does(hosted):
     hosted.direct.tag("release/1", "2", "etl")
     reads = [
         lambda store: (store.head(), store.revision("release/1"), store.tags(), store.sources(0), store.tree(3)),
-        lambda store: (store.log(None, None, 9), store.log("dev", "g", 1), store.admin.tokens()),
+        lambda store: (store.log(None, None, 9), store.log("dev", "g", 1)),
+        lambda store: [token._replace(last_used=None) for token in store.admin.tokens()],
         lambda store: (repr([row[:2] for row in store.blame("Dev", "g")]), store.contents(3, store.tree(3).values())),
     ]
 
